@@ -1,0 +1,89 @@
+"""What happens during a turn. The magic, the panel and the terminal all consume these."""
+
+from dataclasses import dataclass
+
+from codegem_jupyter.messages import Reply, ToolCall, ToolResult, Usage
+
+
+@dataclass(frozen=True)
+class TurnStarted:
+    prompt: str
+    model: str
+    scripted: bool = False  # the replies come from a recording, and must be labelled so
+    saved_at: float | None = None  # set when an earlier answer is shown, not recomputed
+
+
+@dataclass(frozen=True)
+class TextDelta:
+    text: str
+
+
+@dataclass(frozen=True)
+class ThinkingDelta:
+    text: str
+
+
+@dataclass(frozen=True)
+class Retrying:
+    """The reply so far is void; it is asked for again after `delay` seconds."""
+
+    reason: str
+    delay: float = 0
+
+
+@dataclass(frozen=True)
+class Replied:
+    """The whole reply, which supersedes its deltas."""
+
+    reply: Reply
+
+
+@dataclass(frozen=True)
+class CallStarted:
+    """The call is valid and approved, and runs next."""
+
+    call: ToolCall
+
+
+@dataclass(frozen=True)
+class CallFinished:
+    """Every call ends with this, also one that never started."""
+
+    call: ToolCall
+    result: ToolResult
+
+
+@dataclass(frozen=True)
+class Notice:
+    """Something that the user should know."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Progress:
+    """A long wait, such as a download. It supersedes the last one with this label."""
+
+    label: str
+    done: int = 0
+    total: int = 0  # zero where unknown
+
+
+@dataclass(frozen=True)
+class TurnFinished:
+    seconds: float
+    usage: Usage
+
+
+Event = (
+    TurnStarted
+    | TextDelta
+    | ThinkingDelta
+    | Retrying
+    | Replied
+    | CallStarted
+    | CallFinished
+    | Notice
+    | Progress
+    | TurnFinished
+)

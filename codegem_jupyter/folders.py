@@ -1,0 +1,46 @@
+"""Where CodeGem keeps things: always outside the project, so that a clone cannot forge them."""
+
+import hashlib
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+import platformdirs
+
+
+def config_file() -> Path:
+    return _home(platformdirs.user_config_dir) / "config.toml"
+
+
+def data_folder() -> Path:
+    return _home(platformdirs.user_data_dir)
+
+
+def state_folder(root: Path) -> Path:
+    """The folder for one project's conversations, undo copies and index. It may not exist yet."""
+    root = root.resolve()
+    key = hashlib.sha256(os.fsencode(root)).hexdigest()[:16]
+    return data_folder() / "projects" / f"{root.name[:40]}-{key}"
+
+
+def make_private(folder: Path) -> Path:
+    """Create `folder` and its missing parents so that only the user can enter them."""
+    if not folder.parent.exists():
+        make_private(folder.parent)
+    folder.mkdir(mode=0o700, exist_ok=True)
+    return folder
+
+
+def project_root(start: Path) -> Path:
+    """The nearest folder upwards with `.git` or `pyproject.toml`, short of home; else `start`."""
+    start, home = start.resolve(), Path.home().resolve()
+    for folder in (start, *start.parents):
+        if home.is_relative_to(folder):
+            break
+        if (folder / ".git").exists() or (folder / "pyproject.toml").exists():
+            return folder
+    return start
+
+
+def _home(usual: Callable[[str], str]) -> Path:
+    return Path(os.environ.get("CODEGEM_HOME") or usual("codegem")).expanduser().absolute()

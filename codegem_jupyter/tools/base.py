@@ -1,0 +1,64 @@
+"""What every tool is."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from enum import Enum
+from pathlib import Path
+
+from codegem_jupyter.messages import Image, JSONObject, ToolSpec
+
+
+class Risk(Enum):
+    READ = "read"  # reads inside the project
+    WRITE = "write"  # changes a file inside the project, and can be undone
+    OTHER = "other"  # a command, an outside file or another toolset
+
+
+@dataclass(frozen=True)
+class Access:
+    """What a call would do, for the mode to judge."""
+
+    risk: Risk
+    detail: str = ""  # exactly what the user is asked to approve
+
+
+@dataclass(frozen=True)
+class Outcome:
+    text: str
+    failed: bool = False
+    images: tuple[Image, ...] = ()  # for the model if it has vision, and for the user
+    diff: str = ""
+    # For the user: {"table": {"columns": [...], "index": [...], "rows": [[...]], "shape": [r, c]}},
+    # every value a string; or {"text": "..."}. Data and never HTML, so that it stays text in a page.
+    displays: tuple[JSONObject, ...] = ()
+    # What the result depends on, so that a saved answer can tell when it is out of date.
+    files: tuple[Path, ...] = ()
+    variables: tuple[str, ...] = ()
+
+
+class Tool(ABC):
+    spec: ToolSpec
+    example: JSONObject  # valid arguments, shown to a model that sent bad ones
+    aliases: Mapping[str, str] = {}  # other names that models use for an argument
+
+    # Takes the validated arguments by name. Raises `ToolError` where it cannot do the job.
+    run: Callable[..., Awaitable[Outcome]]
+
+    @abstractmethod
+    def access(self, arguments: JSONObject) -> Access: ...
+
+    async def start(self) -> None:  # noqa: B027
+        """Called as each turn begins, to prepare in the background. Returns at once."""
+
+    async def aclose(self) -> None:  # noqa: B027
+        """Called when the conversation ends."""
+
+
+def object_schema(*required: str, **properties: tuple[str, str]) -> JSONObject:
+    """The schema of flat arguments, each given as (JSON type, description)."""
+    return {
+        "type": "object",
+        "properties": {name: {"type": kind, "description": doc} for name, (kind, doc) in properties.items()},
+        "required": list(required),
+    }

@@ -1,0 +1,1 @@
+"""The project as the tools see it: files, notebooks, processes, undo and secrets."""
