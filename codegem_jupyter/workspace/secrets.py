@@ -1,12 +1,204 @@
-"""Finding secrets, and masking them."""
+"""Finding secrets, and masking them. This prevents accidents; it is not a sandbox."""
 
+import json
+import os
+import re
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import quote, unquote
+
+from codegem_jupyter.errors import ToolError
+
+SHORTEST = 8
+PROVIDERS = (
+    "GEMINI",
+    "GOOGLE",
+    "VERTEX",
+    "OPENAI",
+    "OLLAMA",
+    "LLAMA",
+    "LLAMACPP",
+    "LMSTUDIO",
+    "DOCKER",
+    "VLLM",
+)
+ENV_FILES = (".env", ".env.local", ".env.development", ".env.production", ".envrc")
+
+_MASK = re.compile(r"\[secret:[\w.-]+\]")
+_SECRET_NAME = re.compile(
+    r"(PASSWORD|PASSWD|PASSPHRASE|SECRET|TOKEN|APIKEY|CREDENTIALS?|AUTHORIZATION"
+    r"|(^|_)(KEY|PASS|AUTH|PAT)|_PWD?)\d*(_|$)"
+)
+_HARMLESS_NAME = re.compile(
+    r"(^|_)(PUBLIC|PUBLISHABLE|SORT|PARTITION|FOREIGN|CACHE|OBJECT|GPG)_KEY|GIT_CONFIG_KEY"
+    r"|(^|_)(EOS|BOS|PAD|UNK|SEP|MASK)_TOKEN"
+    r"|_(FILE|PATH|DIR|SOCK|URL|URI|ENDPOINT|HOST|DOMAIN|ID|NAME|USER|USERNAME|EMAIL|TYPE|METHOD|MODE|HEADER"
+    r"|PREFIX|COLUMN|FIELD|TTL|EXPIRY|TIMEOUT|SECONDS|LENGTH|LIMIT|ENABLED|PROVIDER|BACKEND|ALGORITHM)$"
+)
+_ASSIGNMENT = re.compile(
+    r"""^[ \t]*(?:export[ \t]+)?([\w.-]+)[ \t]*=[ \t]*(?:"((?:\\.|[^"\\])*)"|'([^']*)'|(.*))""", re.MULTILINE
+)
+# Digits and then a separator are a port, as in the row `http://host:80,ann@example.org`.
+_URL_PASSWORD = re.compile(
+    r"""://(?P<user>[^\s:/'"\[]{0,256}):(?!\d+[,;?#|)\]>])(?P<secret>[^\s/'"]{1,256})@(?P<host>[\w.-]*)"""
+)
+_PLACEHOLDER = re.compile(
+    r"\$?\{.*\}|\$[A-Z_]+|\$[a-z_]+|\$\(.*\)|%(\(\w+\))?s|%\w+%|<.*>|\[.*\]|\(.*\)|[*x.…]+"
+    r"|(?i:(your|my)?[_-]?(password|passwd|pass|pwd|pw|secret|token)|your[_-][a-z_-]+)"
+)
+_WORD_OR_NUMBER = re.compile(r"[A-Za-z][a-z]{,11}|\d{,12}")
+
+
+class Span(NamedTuple):
+    start: int
+    end: int
+    mask: str
+
+
+def child_environment() -> dict[str, str]:
+    """The current environment without the keys of model providers."""
+    keys = {f"{provider}_API_KEY" for provider in PROVIDERS}
+    return {name: value for name, value in os.environ.items() if name not in keys}
+
+
+def is_env_file(name: str) -> bool:
+    """Whether a file of this name holds real settings, as opposed to an example of them."""
+    is_env = name == ".envrc" or name.startswith(".env.") or name.endswith(".env")
+    return is_env and not any(word in name for word in ("example", "sample", "template", "dist"))
 
 
 class Secrets:
+    """The secret values that are known, each with the mask that stands for it."""
+
+    def __init__(self, *folders: Path) -> None:
+        self._env_files = [folder / name for folder in dict.fromkeys(folders) for name in ENV_FILES]
+        self._masks: dict[str, str] = {}
+        # A password such as `postgres` is also an ordinary word, so it is masked only in some places.
+        self._places: dict[str, re.Pattern[str]] = {}
+
     @classmethod
     def find(cls, *folders: Path) -> "Secrets":
-        return cls()
+        """The secrets in the environment and in the `.env` files of `folders`."""
+        secrets = cls(*folders)
+        secrets.refresh()
+        return secrets
+
+    def refresh(self) -> None:
+        """Add the secrets that have appeared since, as a command may have made some."""
+        self.learn(os.environ)
+        for path in self._env_files:
+            with suppress(OSError):
+                if path.is_file():
+                    self.learn_env_file(path.read_text("utf-8-sig", "replace"))
+
+    def learn_env_file(self, text: str) -> None:
+        for name, double_quoted, single_quoted, bare in _ASSIGNMENT.findall(text):
+            value = double_quoted or single_quoted or re.split(r"\s#", bare)[0].strip()
+            self.learn({name: value})
+            self.learn({name: double_quoted.replace("\\n", "\n").replace('\\"', '"')})
+
+    def learn(self, variables: Mapping[str, str]) -> None:
+        for name, value in variables.items():
+            if len(value) < SHORTEST:
+                continue
+            for url in _url_passwords(value):
+                self._add(name, url["secret"])
+                self._add(name, unquote(url["secret"]))
+            if _is_secret_name(name) and not _names_a_file(value):
+                # Line by line, so that a page or a search hit cannot show a part of a private key.
+                for line in value.removeprefix("Bearer ").splitlines():
+                    self._add(name, line.strip())
+
+    def _add(self, name: str, value: str) -> None:
+        if len(value) < SHORTEST or _PLACEHOLDER.fullmatch(value) or value.startswith("-----"):
+            return
+        if value not in self._masks and _WORD_OR_NUMBER.fullmatch(value):
+            self._places[value] = _as_a_password(name, value)
+        label = re.sub(r"[^\w.-]", "_", name)
+        for spelling in (value, json.dumps(value)[1:-1], repr(value)[1:-1], quote(os.fsencode(value), "")):
+            mask, number = f"[secret:{label}]", 1
+            while spelling not in self._masks and mask in self._masks.values():
+                number += 1
+                mask = f"[secret:{label}-{number}]"
+            self._masks.setdefault(spelling, mask)
+
+    def spans(self, text: str) -> list[Span]:
+        """Where the secrets are in `text`, in order. Those that overlap are joined."""
+        spans: list[Span] = []
+        for span in sorted(self._occurrences(text), key=lambda span: (span.start, -span.end)):
+            if spans and span.start < spans[-1].end:
+                spans[-1] = spans[-1]._replace(end=max(span.end, spans[-1].end))
+            else:
+                spans.append(span)
+        return spans
+
+    def _occurrences(self, text: str) -> Iterator[Span]:
+        for value, mask in list(self._masks.items()):  # a copy, as the index masks in another thread
+            if value in text:
+                for match in re.finditer(self._places.get(value) or f"({re.escape(value)})", text):
+                    yield Span(*match.span(match.lastindex or 0), mask)
+        for url in _url_passwords(text):
+            # Named after the public part of the address: the same in every process, and no clue.
+            account = zlib.crc32(f"{url['user']}@{url['host']}".encode(errors="replace"))
+            yield Span(*url.span("secret"), f"[secret:url-{account:08x}]")
 
     def mask(self, text: str) -> str:
-        return text
+        """`text` with `[secret:NAME]` for each secret. Its lines keep their numbers."""
+        parts, position = [], 0
+        for start, end, mask in self.spans(text):
+            parts += [text[position:start], mask]
+            position = end
+        return "".join([*parts, text[position:]])
+
+    def unmask(self, text: str, source: str) -> str:
+        """Put back the secrets in `text`, which a model wrote after reading `source` masked."""
+        if not _MASK.search(text):
+            return text
+        meanings = {mask: {mask} for mask in _MASK.findall(source)}
+        for start, end, mask in self.spans(source):
+            meanings.setdefault(mask, set()).add(source[start:end])
+
+        def meaning(mask: re.Match[str]) -> str:
+            if len(values := meanings.get(mask[0], set())) != 1:
+                raise ToolError(
+                    f"{mask[0]} stands for a secret and cannot be written here. "
+                    "Have the code read it from the environment, or ask the user to fill it in."
+                )
+            return next(iter(values))
+
+        return _MASK.sub(meaning, text)
+
+    def exposes(self, before: str, after: str) -> bool:
+        """Whether a secret of `before` has moved to a place in `after` where it would not be masked."""
+        values = {before[start:end] for start, end, _ in self.spans(before)}
+        if not values:
+            return False
+        shown_before, shown_after = self.mask(before), self.mask(after)
+        return any(value in shown_after and value not in shown_before for value in values - set(self._places))
+
+
+def _is_secret_name(name: str) -> bool:
+    name = name.upper().replace("-", "_").replace(".", "_")
+    return bool(_SECRET_NAME.search(name)) and not _HARMLESS_NAME.search(name)
+
+
+def _names_a_file(value: str) -> bool:
+    looks_like_one = re.fullmatch(r"[\w./~ -]+\.(json|pem|key|p12)", value)
+    return bool(looks_like_one) or (os.path.isabs(value) and os.path.exists(value))  # noqa: PTH110, PTH117
+
+
+def _url_passwords(text: str) -> Iterator[re.Match[str]]:
+    return (url for url in _URL_PASSWORD.finditer(text) if not _PLACEHOLDER.fullmatch(url["secret"]))
+
+
+def _as_a_password(name: str, word: str) -> re.Pattern[str]:
+    """Finds `word` after its own name, quoted after a secret-like one, or alone on a line."""
+    return re.compile(
+        rf"""{re.escape(name)}['"\]]*[ \t]*[:=][ \t]*['"]?({word})\b"""
+        rf"""|(?i:password|passwd|pwd|secret|token|api_?key)['"\]]*[ \t]*[:=][ \t]*['"]({word})['"]"""
+        rf"""|^['"]?({word})['"]?\r?$""",
+        re.MULTILINE,
+    )

@@ -1,0 +1,135 @@
+"""Reading and replacing one file on disk."""
+
+import codecs
+import os
+import re
+import shutil
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from codegem_jupyter.errors import ToolError
+
+MB = 1 << 20
+LARGEST_TEXT = 32 * MB
+LARGEST_NOTEBOOK = 256 * MB
+SNIFFED = 8192  # a NUL among this many first bytes marks a binary file
+
+_UNDECODED = re.compile("[\ud800-\udfff]")
+
+
+class TooLargeError(ToolError):
+    """The file is over the limit for its kind."""
+
+
+@contextmanager
+def reporting(action: str, path: Path) -> Iterator[None]:
+    """Turn a failure of the system into a message for the model."""
+    try:
+        yield
+    except OSError as error:
+        raise ToolError(f"Cannot {action} {path}: {error.strerror or error}.") from None
+
+
+def read_bytes(path: Path, limit: int = LARGEST_NOTEBOOK) -> bytes | None:
+    """The content of a regular file; None if there is nothing at `path`."""
+    with reporting("read", path):
+        try:
+            status = path.stat()
+        except FileNotFoundError:
+            return None
+        if not stat.S_ISREG(status.st_mode):
+            kind = "folder" if stat.S_ISDIR(status.st_mode) else "device, pipe or socket, which may never end"
+            raise ToolError(f"{path} is a {kind}. Name a regular file.")
+        if status.st_size > limit:
+            raise TooLargeError(
+                f"{path} is {status.st_size / MB:,.0f} MB, over the limit of {limit // MB} MB. "
+                "Work on it with `python` or `bash`."
+            )
+        return path.read_bytes()
+
+
+def decode(data: bytes, path: Path) -> str:
+    """The text without its BOM. Bytes that are not UTF-8 become surrogates, which `encode` turns back."""
+    if b"\0" in data[:SNIFFED]:
+        raise ToolError(
+            f"{path} is binary (or UTF-16), not UTF-8 text. Load it with `python`, or save it as UTF-8."
+        )
+    return data.decode("utf-8-sig", "surrogateescape")
+
+
+def encode(text: str, replacing: bytes | None) -> bytes:
+    """The bytes for `text`, with the BOM of the content that it replaces."""
+    has_bom = replacing is not None and replacing.startswith(codecs.BOM_UTF8)
+    return text.encode("utf-8-sig" if has_bom else "utf-8", "surrogateescape")
+
+
+def is_valid(text: str) -> bool:
+    """Whether `text` is free of undecoded bytes and halves of characters."""
+    return text.isascii() or not _UNDECODED.search(text)
+
+
+def printable(text: str) -> str:
+    return text if text.isascii() else _UNDECODED.sub("\ufffd", text)
+
+
+def split_lines(text: str) -> list[str]:
+    """The lines with their endings. Unlike `str.splitlines`, only a line feed ends one, as in Git."""
+    *lines, last = text.split("\n")
+    return [f"{line}\n" for line in lines] + ([last] if last else [])
+
+
+def replace_file(path: Path, data: bytes) -> None:
+    """Give the resolved `path` this content, wholly or not at all, keeping its mode, owner and links."""
+    status = path.stat() if path.exists() else None
+    if status and not os.access(path, os.W_OK):
+        raise PermissionError("the file is read-only")
+    if status and status.st_nlink > 1:
+        _overwrite(path, data)
+    else:
+        _swap_in(path, data, status)
+    if path.suffix == ".py":
+        _drop_bytecode(path)
+
+
+def _swap_in(path: Path, data: bytes, status: os.stat_result | None) -> None:
+    sibling = path.with_name(f".codegem-{os.urandom(6).hex()}.tmp")
+    try:
+        with sibling.open("xb") as file:
+            if status:
+                with suppress(OSError, AttributeError):  # only root may give a file away; Windows cannot
+                    os.chown(sibling, status.st_uid, status.st_gid)
+                shutil.copystat(path, sibling)
+                os.utime(sibling)
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        sibling.replace(path)
+    finally:
+        sibling.unlink(missing_ok=True)
+
+
+def _overwrite(path: Path, data: bytes) -> None:
+    """Write in place, because a rename would part the file from its other hard links."""
+    before = path.read_bytes()
+    try:
+        _write_in_place(path, data)
+    except OSError:
+        _write_in_place(path, before)  # needs no space that the file did not have
+        raise
+
+
+def _write_in_place(path: Path, data: bytes) -> None:
+    with path.open("r+b") as file:
+        file.write(data)
+        file.truncate()
+        os.fsync(file.fileno())
+
+
+def _drop_bytecode(source: Path) -> None:
+    """Python trusts bytecode whose source has the same size and second, as after a quick one-letter fix."""
+    with suppress(OSError):
+        for cached in (source.parent / "__pycache__").iterdir():
+            if cached.name.startswith(f"{source.stem}.") and cached.suffix == ".pyc":
+                cached.unlink()
