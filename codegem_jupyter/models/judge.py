@@ -1,0 +1,109 @@
+"""Deciding whether what a server sent is a reply to act on, and if not, what might repair it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from codegem_jupyter.errors import ContextOverflowError
+from codegem_jupyter.messages import Reply, ToolCall, ToolSpec
+from codegem_jupyter.models import gemma, json_tools, leaks
+from codegem_jupyter.models.calls import new_call_id
+from codegem_jupyter.models.failures import SMALLER_CALL, BadReplyError, BusyError
+from codegem_jupyter.models.prepare import map_strings
+from codegem_jupyter.models.wire import Draft, Question
+
+CHARACTERS_PER_TOKEN = 4
+
+_LOST_TOKENS = 16  # so many tokens with nothing to show for them were a call
+_REAL_CALL = "A tool call written as text or in your thinking does not run. Make the call itself, or answer."
+_LOST_CURE = "The server's log shows the call. Try tool_mode json, or update the server."
+
+
+def judge(
+    draft: Draft, question: Question, tools: Sequence[ToolSpec], as_json: bool, *, repeated: bool
+) -> Reply:
+    """The reply in `draft`; or raise the error that says what is wrong with it."""
+    if draft.ending is None:
+        raise BusyError("The reply broke off before its end.")
+    leaked_thinking, text = leaks.split_thinking("".join(draft.text))
+    thinking = "".join(draft.thinking) + leaked_thinking
+    reply = Reply(text, tuple(draft.calls), thinking, draft.usage, native=draft.native)
+
+    if draft.ending == "length":
+        _check_cut_off(reply, question, tools, as_json)
+    elif not reply.calls and not reply.text.strip():
+        reply = _answer_from_thinking(reply, question, tools)
+    if as_json:
+        reply = json_tools.decode(reply, tools)
+    elif not reply.calls:
+        reply = _recover_calls(reply, tools, repeated)
+    if not reply.calls and not reply.text.strip():
+        raise BadReplyError("The model's answer is empty.", "Answer the user, or use a tool.")
+    return replace(reply, calls=_sound(reply.calls))
+
+
+def prompt_tokens(question: Question) -> int:
+    """An estimate, on the low side."""
+    characters = len(question.system) + sum(len(message.text) for message in question.messages)
+    return characters // CHARACTERS_PER_TOKEN
+
+
+def overflow(question: Question) -> ContextOverflowError:
+    return ContextOverflowError(
+        f"The conversation does not fit the model's {question.limits.context:,} tokens. "
+        "Shorten the prompt, or give the model a larger context."
+    )
+
+
+def _check_cut_off(reply: Reply, question: Question, tools: Sequence[ToolSpec], as_json: bool) -> None:
+    """Of a reply that ran out of tokens, only plain text is any use."""
+    limits, usage = question.limits, reply.usage
+    if usage.total >= limits.context - _LOST_TOKENS and usage.total - usage.prompt < limits.output:
+        raise overflow(question)
+    cure = "Ask for less at a time, or give the model a larger context."
+    if reply.thinking and not reply.text.strip() and not reply.calls:
+        advice = "You ran out of tokens while thinking. Think briefly."
+        raise BadReplyError("The model spent all its tokens on thinking.", advice, cure, thinking=False)
+    # Ollama drops a call that is cut off, and only the count of tokens tells.
+    unseen = usage.output > len(reply.text) + len(reply.thinking) + _LOST_TOKENS
+    in_call = reply.calls or unseen or leaks.find_call(reply.text, tools) is not None
+    if in_call or as_json or not reply.text.strip():
+        advice = (
+            "Your last reply was too long and was dropped. Send a shorter one; write a long file in parts."
+        )
+        raise BadReplyError(f"The model's reply was cut off at {limits.output:,} tokens.", advice, cure)
+
+
+def _answer_from_thinking(reply: Reply, question: Question, tools: Sequence[ToolSpec]) -> Reply:
+    if leaks.find_call(reply.thinking, tools) is not None:
+        raise BadReplyError("The model left a tool call in its thinking.", _REAL_CALL, _LOST_CURE)
+    if reply.usage.output > len(reply.thinking) + _LOST_TOKENS:
+        raise BadReplyError("The server could not parse the model's tool call.", SMALLER_CALL, _LOST_CURE)
+    # Gemini's thoughts, which come with its own parts, are a summary of its reasoning and never an answer.
+    if reply.thinking.strip() and reply.native is None:
+        return replace(reply, text=reply.thinking, thinking="")
+    used = reply.usage.prompt or prompt_tokens(question)
+    if used > question.limits.context - question.limits.output:
+        raise overflow(question)
+    # Some builds of Gemma 4 say nothing while thinking is off.
+    raise BadReplyError("The model's reply is empty.", "Answer the user, or use a tool.", thinking=True)
+
+
+def _recover_calls(reply: Reply, tools: Sequence[ToolSpec], repeated: bool) -> Reply:
+    start = leaks.find_call(reply.text, tools)
+    if start is None:
+        return reply
+    if leaks.is_quoted(reply.text, start):
+        if repeated:  # the model has been told, so it means to quote
+            return reply
+    elif calls := leaks.parse_calls(reply.text[start:], tools):
+        return replace(reply, text=reply.text[:start].rstrip(), calls=tuple(calls), native=None)
+    raise BadReplyError("The model wrote a tool call as text.", _REAL_CALL, "Try tool_mode json.")
+
+
+def _sound(calls: Sequence[ToolCall]) -> tuple[ToolCall, ...]:
+    """`calls`, each with an id of its own and with the real bytes in its arguments."""
+    by_id: dict[str, ToolCall] = {}
+    for call in calls:
+        call_id = new_call_id() if call.id in by_id else call.id
+        by_id[call_id] = replace(map_strings(call, gemma.restore), id=call_id)
+    return tuple(by_id.values())

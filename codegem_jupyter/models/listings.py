@@ -1,0 +1,93 @@
+"""What each OpenAI-compatible server says of its models. The protocol itself gives only their names."""
+
+from dataclasses import replace
+from typing import Any
+from urllib.parse import quote
+
+from codegem_jupyter.messages import JSONObject
+from codegem_jupyter.models.connection import Connection
+from codegem_jupyter.models.failures import NotFoundError, RefusedError
+from codegem_jupyter.models.wire import Offer
+
+_FAMILY_MARKERS = {"<|turn>": "gemma4", "<start_of_turn>": "gemma3"}
+
+
+async def offers(connection: Connection) -> list[Offer]:
+    provider = connection.service.provider
+    if provider == "lmstudio" and (
+        models := (await _optional(connection, "/../api/v1/models")).get("models")
+    ):
+        chat_models = (model for model in models if model.get("type") != "embedding")
+        loaded_first = sorted(chat_models, key=lambda model: not model.get("loaded_instances"))
+        return [_from_lmstudio(model) for model in loaded_first]
+    listed = [_from_listing(model) for model in (await connection.fetch("/models"))["data"] or ()]
+    if provider == "llamacpp" and len(listed) == 1:
+        return [_with_props(listed[0], await _optional(connection, "/../props"))]
+    return [offer for offer in listed if "embed" not in offer.name.lower()]
+
+
+async def describe(connection: Connection, name: str) -> Offer:
+    provider = connection.service.provider
+    if provider == "llamacpp":  # it takes any name, unless it is a router for several models
+        return _with_props(Offer(name), await _optional(connection, f"/../props?model={quote(name)}"))
+    for offer in await offers(connection):
+        if offer.name.removeprefix("docker.io/").lower() in (name.lower(), f"{name.lower()}:latest"):
+            return replace(offer, name=name)
+    if provider in ("lmstudio", "vllm"):  # the others also answer to names that they do not list
+        raise NotFoundError(f"{connection.service.title} has no model {name!r}.")
+    return Offer(name)
+
+
+async def _optional(connection: Connection, path: str) -> JSONObject:
+    """The answer of a route that older servers, and proxies in front of them, do not have."""
+    try:
+        answer = await connection.fetch(path)
+    except RefusedError:
+        return {}
+    return answer if isinstance(answer, dict) else {}
+
+
+def _from_listing(model: JSONObject) -> Offer:
+    context = (
+        model.get("max_model_len")  # vLLM
+        or _dig(model, "meta", "n_ctx")  # llama.cpp
+        or _dig(model, "dmr", "context_window")  # Docker
+        or model.get("context_length")
+    )
+    return Offer(
+        model["id"], context or 0, family=model.get("root") or _dig(model, "dmr", "architecture") or ""
+    )
+
+
+def _with_props(offer: Offer, props: JSONObject) -> Offer:
+    """llama.cpp drops tools without a word where the template has none, so only this tells."""
+    template = props.get("chat_template")
+    abilities = props.get("chat_template_caps") or {}
+    families = (family for marker, family in _FAMILY_MARKERS.items() if marker in (template or ""))
+    return replace(
+        offer,
+        context=_dig(props, "default_generation_settings", "n_ctx") or offer.context,
+        tools=abilities.get("supports_tool_calls", "tool" in template if template else None),
+        thinking="think" in template if template else None,
+        vision=_dig(props, "modalities", "vision"),
+        family=next(families, ""),
+    )
+
+
+def _from_lmstudio(model: JSONObject) -> Offer:
+    allocated = [
+        _dig(instance, "config", "context_length") for instance in model.get("loaded_instances") or ()
+    ]
+    abilities = model.get("capabilities") or {}
+    return Offer(
+        model["key"],
+        context=min(filter(None, allocated), default=model.get("max_context_length") or 0),
+        tools=abilities.get("trained_for_tool_use"),
+        thinking=bool(abilities.get("reasoning")),
+        vision=abilities.get("vision"),
+        family=model.get("architecture") or "",
+    )
+
+
+def _dig(record: JSONObject, outer: str, inner: str) -> Any:
+    return (record.get(outer) or {}).get(inner)

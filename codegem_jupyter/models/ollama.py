@@ -1,0 +1,112 @@
+"""Ollama's own protocol. Its OpenAI-compatible route can set neither the context nor truncation."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Iterator, Sequence
+from contextlib import aclosing
+
+from codegem_jupyter.events import Event
+from codegem_jupyter.messages import JSONObject, Message, Reply, ToolResult, Usage, UserMessage
+from codegem_jupyter.models import gemma
+from codegem_jupyter.models.calls import make_call
+from codegem_jupyter.models.connection import Connection
+from codegem_jupyter.models.failures import RefusedError
+from codegem_jupyter.models.history import Translator, encode, request_body
+from codegem_jupyter.models.wire import Draft, Offer, Question, Wire, function_tools
+from codegem_jupyter.settings import Settings
+
+
+class OllamaWire(Wire):
+    def __init__(self, connection: Connection, settings: Settings) -> None:
+        super().__init__(connection, settings)
+        self._history = Translator(_entries)
+
+    async def offers(self) -> list[Offer]:
+        listed = (await self.connection.fetch("/api/tags"))["models"] or ()
+        described = await asyncio.gather(*map(self._offer, listed))
+        return [offer for offer in described if offer]
+
+    async def describe(self, name: str) -> Offer:
+        return _from_show(name, await self.connection.fetch("/api/show", {"model": name}))
+
+    async def exchange(self, question: Question, draft: Draft) -> AsyncGenerator[Event, None]:
+        system = [encode({"role": "system", "content": question.system})] if question.system else []
+        body = request_body(_fields(question), "messages", system + self._history(question.messages, None))
+        async with aclosing(self.connection.stream("/api/chat", body)) as chunks:
+            async for chunk in chunks:
+                message = chunk.get("message") or {}
+                for event in draft.add(message.get("content"), message.get("thinking")):
+                    yield event
+                for call in message.get("tool_calls") or ():
+                    function = call["function"]
+                    draft.calls.append(make_call(function["name"], function.get("arguments"), call.get("id")))
+                if chunk.get("done"):
+                    draft.ending = "length" if chunk.get("done_reason") == "length" else "stop"
+                    draft.usage = Usage(chunk.get("prompt_eval_count", 0), chunk.get("eval_count", 0))
+
+    def how_to_add(self, name: str = "") -> str:
+        return f"Get it with `ollama pull {name}`." if name else "Get one with `ollama pull gemma4:e4b`."
+
+    async def _offer(self, listed: JSONObject) -> Offer | None:
+        name = listed["name"]
+        if listed.get("remote_host"):  # to describe it, Ollama would call that host
+            return Offer(name, relayed=True)
+        try:
+            shown = await self.connection.fetch("/api/show", {"model": name})
+        except RefusedError:  # one broken model must not hide the others
+            return Offer(name)
+        return None if "embedding" in (shown.get("capabilities") or ()) else _from_show(name, shown)
+
+
+def _from_show(name: str, shown: JSONObject) -> Offer:
+    facts, abilities = shown.get("model_info") or {}, shown.get("capabilities")
+    family = facts.get("general.architecture", "")
+    lengths = (length for key, length in facts.items() if key.partition(".")[2] == "context_length")
+    tools, thinking, vision = (
+        ability in abilities if abilities else None for ability in ("tools", "thinking", "vision")
+    )
+    return Offer(name, next(lengths, 0), 0, tools, thinking, vision, family, bool(shown.get("remote_host")))
+
+
+def _fields(question: Question) -> JSONObject:
+    options = {
+        "num_ctx": question.limits.context,  # never varied: a change reloads the model
+        "num_predict": question.limits.output,
+        "repeat_penalty": 1.0,  # the default punishes the repetition that code and calls are made of
+    }
+    fields: JSONObject = {
+        "model": question.model.name,
+        "think": question.thinking,  # left out, it means on
+        "truncate": False,  # or the oldest messages are dropped without a word
+        "shift": False,
+        "options": options | (gemma.SAMPLING if question.model.gemma else {}),
+    }
+    if question.tools:
+        fields["tools"] = function_tools(question.tools)
+    if question.schema:
+        fields["format"] = question.schema
+    return fields
+
+
+def _entries(messages: Sequence[Message], _style: None) -> Iterator[bytes]:
+    return (encode(_entry(message)) for message in messages)
+
+
+def _entry(message: Message) -> JSONObject:
+    entry: JSONObject = {"content": message.text}
+    match message:
+        case UserMessage():
+            entry["role"] = "user"
+        case ToolResult():
+            entry |= {"role": "tool", "tool_call_id": message.call_id, "tool_name": message.name}
+        case Reply():
+            entry["role"] = "assistant"
+            if message.calls:
+                entry["thinking"] = message.thinking
+                entry["tool_calls"] = [
+                    {"id": call.id, "function": {"name": call.name, "arguments": call.arguments}}
+                    for call in message.calls
+                ]
+            return entry
+    if message.images:
+        entry["images"] = [image.data for image in message.images]
+    return entry

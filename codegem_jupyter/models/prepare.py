@@ -1,0 +1,70 @@
+"""Fitting a conversation to what one model can take, before any protocol encodes it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+
+from codegem_jupyter.messages import Message, Reply, ToolCall, ToolResult, UserMessage
+from codegem_jupyter.models import gemma, json_tools
+
+NO_VISION = "[An image is left out here, since this model cannot see images.]"
+
+
+@dataclass(frozen=True)
+class Fit:
+    vision: bool
+    json_tools: bool
+    narration: bool  # whether text may accompany calls
+
+
+def prepare(messages: Sequence[Message], fit: Fit) -> Iterator[Message]:
+    fitted: Iterator[Message] = (_fitted(message, fit) for message in messages)
+    if fit.json_tools:
+        fitted = map(json_tools.as_plain, fitted)
+    # Strict templates want roles to alternate, which an interrupted turn breaks.
+    for kind, group in groupby(fitted, type):
+        run = list(group)
+        text = "\n\n".join(message.text for message in run) if len(run) > 1 else ""
+        if text and kind is UserMessage:
+            images = (
+                image for message in run if isinstance(message, UserMessage) for image in message.images
+            )
+            yield UserMessage(text, images=tuple(images))
+        elif text and fit.json_tools:
+            yield Reply(text)
+        else:
+            yield from run
+
+
+def _fitted(message: Message, fit: Fit) -> Message:
+    if isinstance(message, Reply):
+        calls = tuple(map_strings(call, gemma.defuse) for call in message.calls)
+        return replace(message, calls=calls, text=message.text if fit.narration or not calls else "")
+    text, images = gemma.defuse(message.text), message.images
+    if images and not fit.vision:
+        text, images = f"{text}\n{NO_VISION}", ()
+    if isinstance(message, ToolResult):
+        return replace(message, text=text or "(no output)", images=images)
+    return UserMessage(text, images=images)
+
+
+def map_strings(call: ToolCall, change: Callable[[str], str]) -> ToolCall:
+    arguments = {name: change(it) if isinstance(it, str) else it for name, it in call.arguments.items()}
+    return replace(call, arguments=arguments)
+
+
+def with_preface(messages: list[Message], preface: str) -> list[Message]:
+    """`messages`, opening with `preface` in the user's voice: for models that have no system role."""
+    first, *rest = messages
+    if isinstance(first, UserMessage):
+        return [replace(first, context=preface), *rest]
+    return [UserMessage(preface), *messages]
+
+
+def with_advice(messages: list[Message], advice: str) -> list[Message]:
+    """`messages`, with `advice` added to the last. A message of its own would end the model's tool loop."""
+    *rest, last = messages
+    text = f"{last.text}\n\n[{advice}]"
+    if isinstance(last, UserMessage):
+        return [*rest, UserMessage(text, images=last.images)]
+    return [*rest, replace(last, text=text)]

@@ -1,0 +1,117 @@
+"""Recordings: a conversation's replies, saved to be played again. The tools really run."""
+
+import json
+import re
+from collections.abc import AsyncGenerator, Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from codegem_jupyter.errors import CodeGemError, ModelError
+from codegem_jupyter.events import Event, Replied, TextDelta, ThinkingDelta
+from codegem_jupyter.messages import JSONObject, Message, Reply, Request, ToolCall, UserMessage
+from codegem_jupyter.models.base import Capabilities
+from codegem_jupyter.models.calls import new_call_id
+
+VERSION = 1
+MAX_BYTES = 64 * 2**20
+
+_FEW_WORDS = re.compile(r"(?:\S+\s*){1,8}|\s+")
+
+
+class ReplayModel:
+    scripted = True
+    capabilities = Capabilities(context=2**30, output=8192, thinking=True, vision=True)
+
+    def __init__(self, file: str) -> None:
+        if not file:
+            raise ModelError("Name the recording to play, as in replay/repair.json.")
+        self.name = f"replay/{file}"
+        self._path = Path(file).expanduser().absolute()
+        self._replies: dict[str, list[Reply]] = {}
+
+    async def start(self) -> AsyncGenerator[Event, None]:
+        self._replies = _load(self._path)
+        return
+        yield
+
+    async def stream(self, request: Request) -> AsyncGenerator[Event, None]:
+        reply = self._find(request)
+        for words in _FEW_WORDS.findall(reply.thinking):
+            yield ThinkingDelta(words)
+        for words in _FEW_WORDS.findall(reply.text):
+            yield TextDelta(words)
+        calls = tuple(replace(call, id=new_call_id()) for call in reply.calls)
+        yield Replied(replace(reply, calls=calls, model=self.name))
+
+    async def aclose(self) -> None:
+        pass
+
+    def _find(self, request: Request) -> Reply:
+        asked = (message for message in reversed(request.messages) if isinstance(message, UserMessage))
+        prompt = next(asked).prompt.strip()
+        if prompt not in self._replies:
+            recorded = ", ".join(repr(known[:60]) for known in list(self._replies)[:5]) or "none"
+            raise ModelError(
+                f"The recording {self._path.name} has no reply to {prompt[:60]!r}. "
+                f"Choose a real model, or one of its prompts: {recorded}."
+            )
+        if request.step >= len(replies := self._replies[prompt]):
+            raise ModelError(
+                f"The recording {self._path.name} ends before this turn does. Record the whole turn again."
+            )
+        return replies[request.step]
+
+
+def save_recording(path: Path, messages: Iterable[Message]) -> None:
+    """Write the prompts and replies of `messages`. Tool results and context stay out of the file."""
+    turns: list[JSONObject] = []
+    for message in messages:
+        if isinstance(message, UserMessage):
+            turns.append({"prompt": message.prompt, "replies": []})
+        elif isinstance(message, Reply) and turns:
+            turns[-1]["replies"].append(_encode(message))
+    recording = {"version": VERSION, "turns": [turn for turn in turns if turn["replies"]]}
+    if not recording["turns"]:
+        raise CodeGemError("The conversation has no replies to record. Ask the model something first.")
+    try:
+        path.write_text(json.dumps(recording, indent=2, ensure_ascii=False) + "\n", "utf-8", "replace")
+    except OSError as error:
+        raise CodeGemError(f"Cannot write {path}: {error.strerror}. Choose another file.") from None
+
+
+def _encode(reply: Reply) -> JSONObject:
+    calls = [{"name": call.name, "arguments": call.arguments} for call in reply.calls]
+    fields = {"thinking": reply.thinking, "text": reply.text, "calls": calls}
+    return {name: value for name, value in fields.items() if value}
+
+
+def _load(path: Path) -> dict[str, list[Reply]]:
+    """The replies to each prompt. Of two turns with one prompt, the later counts."""
+    if not path.is_file() or path.stat().st_size > MAX_BYTES:
+        raise ModelError(f"There is no recording (a file of up to 64 MB) at {path}. `record FILE` makes one.")
+    try:
+        recording = json.loads(path.read_bytes())
+        if (version := _typed(recording["version"], int)) > VERSION:
+            raise ModelError(f"{path} is a version {version} recording. Upgrade codegem-jupyter to play it.")
+        return {
+            _typed(turn["prompt"], str).strip(): [_decode(reply) for reply in _typed(turn["replies"], list)]
+            for turn in _typed(recording["turns"], list)
+        }
+    except (OSError, ValueError, TypeError, KeyError, RecursionError) as error:
+        cause = f"the field {error} is missing" if isinstance(error, KeyError) else error
+        raise ModelError(f"Cannot play {path}: {cause}. Correct the file, or record it again.") from None
+
+
+def _decode(reply: Any) -> Reply:
+    calls = tuple(
+        ToolCall("", _typed(call["name"], str), _typed(call.get("arguments", {}), dict))
+        for call in _typed(_typed(reply, dict).get("calls", []), list)
+    )
+    return Reply(_typed(reply.get("text", ""), str), calls, _typed(reply.get("thinking", ""), str))
+
+
+def _typed(value: Any, kind: type) -> Any:
+    if not isinstance(value, kind):
+        raise TypeError(f"found {json.dumps(value)[:40]} in place of a {kind.__name__}")
+    return value

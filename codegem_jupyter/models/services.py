@@ -1,0 +1,168 @@
+"""The services that serve models, and how to find each."""
+
+import ipaddress
+import os
+from dataclasses import dataclass
+from typing import Literal
+from urllib.parse import urlsplit
+
+from codegem_jupyter.errors import ModelError, unknown
+
+
+@dataclass(frozen=True)
+class Service:
+    provider: str
+    title: str
+    protocol: Literal["gemini", "vertex", "ollama", "openai"]
+    addresses: tuple[str, ...]  # the usual ones, tried in order
+    address_variables: tuple[str, ...]
+    key_variables: tuple[str, ...]
+    cure: str  # for a server that does not answer
+    hosted: bool = False
+    thinking_switch: bool = False  # it passes `enable_thinking` on to the chat template
+    reasoning_field: str = ""  # where it expects the thinking of earlier replies
+    truncates: bool = False  # some of its versions shorten a long prompt without a word
+
+    def key(self) -> str:
+        variable, key = _first_set(self.key_variables)
+        if not (key.isascii() and key.isprintable()):
+            raise ModelError(f"{variable} holds characters that no key has. Copy the key again.")
+        return key
+
+    def urls(self, base_url: str = "") -> tuple[str, ...]:
+        """Where to look for the server: at `base_url`, else where its variable says, else as usual."""
+        origin, address = ("base_url", base_url) if base_url else _first_set(self.address_variables)
+        if not address:
+            return self.addresses
+        try:
+            return (self._complete(address.strip(" \"'")),)
+        except ValueError:
+            example = next(iter(self.addresses), "http://127.0.0.1:8000/v1")
+            raise ModelError(f"{origin} is not an HTTP address. It should look like {example}.") from None
+
+    def _complete(self, address: str) -> str:
+        """A URL from what may be a bare host, a bare port, or an address to listen on."""
+        usual = urlsplit(next(iter(self.addresses), "http://host/v1"))
+        has_scheme = "://" in address
+        if not has_scheme and address.count(":") > 1 and "[" not in address and "@" not in address:
+            address = f"[{address}]"
+        url = urlsplit(address if has_scheme else f"{usual.scheme}://{address}")
+        if url.scheme not in ("http", "https") or " " in address or not address.isprintable():
+            raise ValueError(address)
+        host = {None: "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}.get(url.hostname, url.hostname or "")
+        port = url.port or (None if has_scheme else usual.port)
+        login = "".join(url.netloc.rpartition("@")[:2])
+        authority = (f"[{host}]" if ":" in host else host) + (f":{port}" if port else "")
+        return f"{url.scheme}://{login}{authority}{url.path.rstrip('/') or usual.path}"
+
+
+_TABLE = (
+    Service(
+        "ollama",
+        "Ollama",
+        "ollama",
+        ("http://127.0.0.1:11434",),
+        ("OLLAMA_HOST",),
+        ("OLLAMA_API_KEY",),
+        "Start it with `ollama serve`.",
+        truncates=True,
+    ),
+    Service(
+        "llamacpp",
+        "llama.cpp",
+        "openai",
+        ("http://127.0.0.1:9931/v1", "http://127.0.0.1:8080/v1"),
+        ("LLAMACPP_HOST",),
+        ("LLAMA_API_KEY", "LLAMACPP_API_KEY"),
+        "Start it with `llama-server -m MODEL.gguf`.",
+        thinking_switch=True,
+        reasoning_field="reasoning_content",
+    ),
+    Service(
+        "lmstudio",
+        "LM Studio",
+        "openai",
+        ("http://127.0.0.1:1234/v1",),
+        ("LMSTUDIO_HOST",),
+        ("LM_API_TOKEN", "LMSTUDIO_API_KEY"),
+        "Start it with `lms server start`.",
+        reasoning_field="reasoning_content",
+        truncates=True,
+    ),
+    Service(
+        "docker",
+        "Docker Model Runner",
+        "openai",
+        ("http://127.0.0.1:12434/engines/v1",),
+        ("MODEL_RUNNER_HOST",),
+        (),
+        "Turn it on with `docker desktop enable model-runner --tcp 12434`.",
+        thinking_switch=True,
+        reasoning_field="reasoning_content",
+    ),
+    Service(
+        "vllm",
+        "vLLM",
+        "openai",
+        ("http://127.0.0.1:8000/v1",),
+        ("VLLM_BASE_URL",),
+        ("VLLM_API_KEY",),
+        "Start it with `vllm serve MODEL`.",
+        thinking_switch=True,
+        reasoning_field="reasoning",
+    ),
+    Service(
+        "openai",
+        "The OpenAI-compatible server",
+        "openai",
+        (),
+        ("OPENAI_BASE_URL",),
+        ("OPENAI_API_KEY",),
+        "Check that it runs, and that base_url ends in /v1.",
+    ),
+    Service(
+        "gemini",
+        "The Gemini API",
+        "gemini",
+        ("https://generativelanguage.googleapis.com/v1beta",),
+        ("GOOGLE_GEMINI_BASE_URL",),
+        ("GOOGLE_API_KEY", "GEMINI_API_KEY"),
+        "Check your network and proxy.",
+        hosted=True,
+    ),
+    Service(
+        "vertex",
+        "Vertex AI",
+        "vertex",
+        ("https://aiplatform.googleapis.com/v1beta1",),
+        ("GOOGLE_VERTEX_BASE_URL",),
+        ("GOOGLE_API_KEY",),
+        "Check your network and proxy.",
+        hosted=True,
+    ),
+)
+
+SERVICES = {service.provider: service for service in _TABLE}
+KEY_VARIABLES = frozenset(name for service in _TABLE for name in service.key_variables)
+
+
+def find_service(provider: str) -> Service:
+    if provider in SERVICES:
+        return SERVICES[provider]
+    hint = "A model is named provider/name, as in ollama/gemma4:e4b or gemini/gemini-4-hydrogen."
+    if not provider:
+        raise ModelError(f"No provider is named. {hint}")
+    raise ModelError(f"{unknown('provider', provider, [*SERVICES, 'embedded', 'replay'])} {hint}")
+
+
+def is_loopback(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _first_set(variables: tuple[str, ...]) -> tuple[str, str]:
+    values = ((name, os.environ.get(name, "").strip()) for name in variables)
+    return next(((name, value) for name, value in values if value), ("", ""))

@@ -1,0 +1,120 @@
+"""What a protocol's module provides: one request and its reply, with no retries and no judgement."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from codegem_jupyter.events import Event, TextDelta, ThinkingDelta
+from codegem_jupyter.messages import JSONObject, Message, ToolCall, ToolSpec, Usage
+from codegem_jupyter.models.base import Capabilities
+from codegem_jupyter.models.connection import Connection
+from codegem_jupyter.models.gemma import generation
+from codegem_jupyter.settings import Settings
+
+LOCAL_CONTEXT = 32_768
+LOCAL_OUTPUT = 8_192
+
+
+@dataclass(frozen=True)
+class Offer:
+    """A model as its server describes it. `None` and 0 stand for what the server does not say."""
+
+    name: str
+    context: int = 0  # the most that can be had
+    output: int = 0
+    tools: bool | None = None
+    thinking: bool | None = None
+    vision: bool | None = None
+    family: str = ""  # for a model whose name may not give it away
+    relayed: bool = False  # the server passes its requests on to another machine
+
+    @property
+    def gemma(self) -> int:
+        """Which Gemma this is; 0 for any other model."""
+        return generation(self.family) or generation(self.name)
+
+    @property
+    def in_cloud(self) -> bool:
+        return self.relayed or bool(re.search(r"[:-]cloud$", self.name, re.IGNORECASE))
+
+
+@dataclass(frozen=True)
+class Question:
+    model: Offer
+    limits: Capabilities
+    system: str
+    messages: Sequence[Message]
+    tools: Sequence[ToolSpec] = ()
+    thinking: bool = False
+    schema: JSONObject | None = None  # that the reply's text has to follow
+
+
+@dataclass
+class Draft:
+    """A reply while it arrives."""
+
+    text: list[str] = field(default_factory=list)
+    thinking: list[str] = field(default_factory=list)
+    calls: list[ToolCall] = field(default_factory=list)
+    usage: Usage = field(default_factory=Usage)
+    native: Any = None
+    ending: Literal["stop", "length"] | None = None  # None: the stream broke off
+
+    def add(self, text: str | None, thinking: str | None) -> Iterator[Event]:
+        if thinking:
+            self.thinking.append(thinking)
+            yield ThinkingDelta(thinking)
+        if text:
+            self.text.append(text)
+            yield TextDelta(text)
+
+
+class Wire(ABC):
+    def __init__(self, connection: Connection, settings: Settings) -> None:
+        self.connection = connection
+        self.service = connection.service
+        self.settings = settings
+        self.authorize(self.service.key())
+
+    def authorize(self, key: str) -> None:
+        if key:
+            self.connection.headers["authorization"] = f"Bearer {key}"
+
+    @abstractmethod
+    async def offers(self) -> list[Offer]:
+        """The server's chat models."""
+
+    @abstractmethod
+    async def describe(self, name: str) -> Offer:
+        """All that the server says of one model; or `NotFoundError`."""
+
+    @abstractmethod
+    def exchange(self, question: Question, draft: Draft) -> AsyncGenerator[Event, None]:
+        """Ask, fill `draft` with the reply, and yield its deltas."""
+
+    def capabilities(self, model: Offer) -> Capabilities:
+        """What to count on: the server's word where it gives one, else what is known of Gemma."""
+        wanted = self.settings.context or LOCAL_CONTEXT
+        context = min(wanted, model.context or wanted)
+        return Capabilities(
+            context,
+            output=min(LOCAL_OUTPUT, context // 4),
+            tools=model.gemma not in (1, 2, 3) if model.tools is None else model.tools,
+            thinking=model.gemma >= 4 if model.thinking is None else model.thinking,
+            vision=model.gemma >= 3 if model.vision is None else model.vision,
+        )
+
+    def best(self, offers: Sequence[Offer]) -> Offer:
+        """The model to use where the user has named only the provider."""
+        return max(offers, key=lambda offer: (not offer.in_cloud, offer.gemma, bool(offer.tools)))
+
+    def how_to_add(self, name: str = "") -> str:
+        """The cure for a model that the server lacks."""
+        return "`models` lists what can be reached."
+
+
+def function_tools(tools: Sequence[ToolSpec]) -> list[JSONObject]:
+    """The tool list in the form that Ollama and OpenAI share."""
+    return [{"type": "function", "function": vars(tool)} for tool in tools]
