@@ -1,0 +1,71 @@
+"""The `bash` tool."""
+
+import re
+import shutil
+import sys
+from pathlib import Path
+
+from codegem_jupyter.errors import ToolError
+from codegem_jupyter.messages import JSONObject, ToolSpec
+from codegem_jupyter.tools.base import Access, Outcome, Risk, Tool, object_schema
+from codegem_jupyter.workspace.processes.commands import (
+    command_environment,
+    ending_notes,
+    named_files,
+    result_text,
+    time_allowed,
+)
+from codegem_jupyter.workspace.processes.output import Output
+from codegem_jupyter.workspace.processes.process import Process
+from codegem_jupyter.workspace.workspace import Workspace
+
+# Python takes a cached module for current if its size and its time in whole seconds match, so a quick
+# edit of the same length would go unseen by the next test run.
+NO_BYTECODE = {"PYTHONDONTWRITEBYTECODE": "1"}
+
+
+class Bash(Tool):
+    spec = ToolSpec(
+        "bash",
+        "Run a command in a new shell, with no input. Background processes end with it.",
+        object_schema("command", command=("string", "The command"), timeout=("integer", "Seconds")),
+    )
+    example = {"command": "python -m pytest -q"}  # noqa: RUF012
+    aliases = {"cmd": "command", "script": "command"}  # noqa: RUF012
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+
+    def access(self, arguments: JSONObject) -> Access:
+        return Access(Risk.OTHER, arguments["command"])
+
+    async def run(self, command: str, timeout: float | None = None) -> Outcome:
+        workspace = self._workspace
+        if not command.strip():
+            raise ToolError("The command is empty. Give the shell command to run.")
+        seconds = time_allowed(timeout, workspace.settings)
+        output = Output(workspace.secrets)
+        process = Process([_find_bash(), "-c", command], workspace.cwd, command_environment() | NO_BYTECODE)
+        ending = await process.finish(seconds, output.add)
+        return Outcome(
+            result_text(output.text(), ending_notes(ending, seconds), workspace.output_limit),
+            failed=ending.code != 0,
+            files=tuple(named_files(_words(command), workspace.cwd)),
+        )
+
+
+def _find_bash() -> str:
+    if sys.platform != "win32":
+        return shutil.which("bash") or "/bin/bash"
+    # The `bash` on a Windows PATH is usually WSL's, which sees neither these paths nor this Python.
+    git = shutil.which("git")
+    for folder in Path(git).parents if git else ():
+        if (bash := folder / "bin" / "bash.exe").is_file():
+            return str(bash)
+    raise ToolError("On Windows, the bash tool needs Git Bash. Install Git for Windows, with git on PATH.")
+
+
+def _words(command: str) -> list[str]:
+    """Whatever could be a path: bare words, and quoted text, also inside other quotes."""
+    patterns = (r"""[^\s'"`;|&<>()=:,]+""", r'"([^"\n]+)"', r"'([^'\n]+)'")
+    return [word for pattern in patterns for word in re.findall(pattern, command)]

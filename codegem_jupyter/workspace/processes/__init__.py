@@ -1,0 +1,1 @@
+"""Child processes that never outlive their use, and their output."""

@@ -1,0 +1,54 @@
+"""Recognising values without importing their libraries or running their code."""
+
+import sys
+import sysconfig
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from types import CodeType
+
+# `isinstance` may call a `__class__` property, and a metaclass may override these attributes.
+_NAME, _MODULE, _MRO = (vars(type)[name].__get__ for name in ("__name__", "__module__", "__mro__"))
+
+
+def is_a(value: object, *classes: str) -> bool:
+    """Whether `value` is an instance of one of `classes`, each given as `module.Class`."""
+    for dotted in classes:
+        module, _, name = dotted.rpartition(".")
+        wanted = getattr(sys.modules.get(module), name, None)
+        if any(base is wanted for base in _MRO(type(value))):
+            return True
+    return False
+
+
+def library_of(kind: type) -> str:
+    """The top-level package that defines a class."""
+    module = _MODULE(kind)
+    return module.partition(".")[0] if type(module) is str else ""
+
+
+def class_name(kind: type) -> str:
+    library = library_of(kind)
+    return str(_NAME(kind)) if library in {"", "builtins", "__main__"} else f"{library}.{_NAME(kind)}"
+
+
+def is_installed(path: Path) -> bool:
+    """Whether a file belongs to Python or to an installed package, and so not to the user."""
+    return not {"site-packages", "dist-packages"}.isdisjoint(path.parts) or path.is_relative_to(_stdlib())
+
+
+@cache
+def _stdlib() -> str:
+    return sysconfig.get_path("stdlib")
+
+
+def global_names(code: CodeType) -> Iterator[str]:
+    """The global names that `code`, and the functions and classes inside it, need to exist."""
+    import dis
+
+    for instruction in dis.get_instructions(code):
+        if instruction.opname in {"LOAD_GLOBAL", "LOAD_NAME", "DELETE_GLOBAL", "DELETE_NAME"}:
+            yield instruction.argval
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from global_names(constant)
