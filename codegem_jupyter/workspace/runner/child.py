@@ -1,0 +1,114 @@
+"""The process that runs one piece of a model's code, as a notebook would run a cell."""
+
+import ast
+import builtins
+import gc
+import importlib
+import linecache
+import pickle
+import sys
+import threading
+import traceback
+from contextlib import suppress
+from io import BufferedReader
+from pathlib import Path
+from types import CoroutineType
+from typing import Any, cast
+
+from codegem_jupyter.workspace.runner.imports import enter_project, import_ahead, when_imported
+from codegem_jupyter.workspace.runner.job import Job, receive_buffer
+from codegem_jupyter.workspace.runner.names import FILENAME
+from codegem_jupyter.workspace.runner.report import Report
+from codegem_jupyter.workspace.variables.kinds import is_installed
+
+MAX_FRAMES = 8
+
+
+def main() -> None:
+    pipe = cast(BufferedReader, sys.stdin.buffer)
+    _prepare(pipe, modules=sys.argv[1:])
+    if not pipe.peek():
+        return
+    job: Job = pickle.load(pipe)
+    report = Report(job.report)
+    namespace = vars(sys.modules["__main__"])
+    for name in [name for name in namespace if not name.startswith("__")]:
+        del namespace[name]
+    del sys.argv[1:]
+    vars(builtins)["display"] = report.display
+    when_imported("matplotlib.pyplot", report.take_over)
+    enter_project()
+    sys.addaudithook(report.audit)
+    _receive_variables(pipe, job, namespace, report)
+    for filename, lines in (job.cells | {FILENAME: job.code.splitlines(keepends=True)}).items():
+        linecache.cache[filename] = (0, None, lines, filename)
+    try:
+        try:
+            _execute(job.code, namespace, report)
+        finally:
+            report.show_open_figures()
+    except Exception as error:  # noqa: BLE001
+        sys.exit(_short_traceback(error))
+    finally:
+        report.add("modules", [name for name in sys.modules if "." not in name])
+
+
+def _prepare(pipe: BufferedReader, modules: list[str]) -> None:
+    """Import libraries until they are all in, or the job arrives."""
+    waiting = threading.Thread(target=pipe.peek)
+    waiting.start()
+    gc.disable()
+    import_ahead(modules, waiting.is_alive)
+    gc.freeze()  # or the collector's passes over the libraries would be most of the time that exiting takes
+    gc.enable()
+    waiting.join()
+
+
+def _receive_variables(pipe: BufferedReader, job: Job, namespace: dict[str, Any], report: Report) -> None:
+    unpickler = pickle.Unpickler(pipe, buffers=[receive_buffer(pipe, size) for size in job.buffer_sizes])
+    for name in job.names:
+        try:
+            namespace[name] = unpickler.load()
+        except Exception as error:  # noqa: BLE001
+            # The pickles that follow may refer to this one, so the kernel starts again without it.
+            report.add("unloadable", f"{type(error).__name__}: {error}", name=name)
+            sys.exit(1)
+    for module in job.submodules:
+        with suppress(ImportError):
+            importlib.import_module(module)
+
+
+def _execute(code: str, namespace: dict[str, Any], report: Report) -> None:
+    tree = ast.parse(code, FILENAME)
+    last = tree.body[-1] if tree.body else None
+    if isinstance(last, ast.Expr) and not code.rstrip().endswith(";"):
+        last.value = ast.NamedExpr(ast.Name("__last__", ast.Store()), last.value)
+    flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+    running = eval(compile(ast.fix_missing_locations(tree), FILENAME, "exec", flags), namespace)
+    if isinstance(running, CoroutineType):
+        import asyncio
+
+        asyncio.run(running)
+    if (value := namespace.pop("__last__", None)) is not None:
+        report.display(value)
+
+
+def _short_traceback(error: BaseException) -> str:
+    """Only the frames of the code itself, of cells and of the project: a library's say little."""
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if _is_the_users(frame.filename)]
+    if len(frames) > MAX_FRAMES:
+        frames = [*frames[:2], *frames[2 - MAX_FRAMES :]]
+    lines = [
+        f'  File "{frame.filename}", line {frame.lineno}, in {frame.name}\n    {frame.line}\n'
+        for frame in frames
+    ]
+    lines += traceback.format_exception_only(error)
+    if (cause := error.__cause__) and str(cause) not in str(error):
+        lines += ["Caused by ", *traceback.format_exception_only(cause)]
+    return "".join(["Traceback (most recent call last):\n", *lines]).rstrip()
+
+
+def _is_the_users(filename: str) -> bool:
+    path = Path(filename)
+    is_library = is_installed(path) or path.suffix in {".pyx", ".pxi"} or filename.startswith("<frozen")
+    return not is_library and path.parent != Path(__file__).parent

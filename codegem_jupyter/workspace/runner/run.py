@@ -1,0 +1,126 @@
+"""One run of a model's code, from the kernel's side."""
+
+import ast
+import asyncio
+import json
+import os
+import tempfile
+import threading
+import traceback
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from codegem_jupyter.errors import ToolError
+from codegem_jupyter.messages import JSONObject
+from codegem_jupyter.workspace.processes.commands import named_files
+from codegem_jupyter.workspace.processes.output import Output
+from codegem_jupyter.workspace.processes.process import Ending, in_thread
+from codegem_jupyter.workspace.runner.interpreters import Interpreters
+from codegem_jupyter.workspace.runner.job import Copies, Job, send
+from codegem_jupyter.workspace.runner.names import names_needed, parse, strings, submodules_needed
+from codegem_jupyter.workspace.runner.report import MAX_TEXT
+from codegem_jupyter.workspace.variables.tables import masked_start, masked_table, table_text
+from codegem_jupyter.workspace.workspace import Workspace
+
+NOT_SHARED = "the user has turned share_values off"
+
+
+@dataclass
+class Run:
+    """What came of it. All text is masked."""
+
+    ending: Ending
+    output: str
+    images: list[str] = field(default_factory=list)  # PNG, in base64
+    displays: list[JSONObject] = field(default_factory=list)
+    files: list[Path] = field(default_factory=list)
+    variables: list[str] = field(default_factory=list)
+    left_out: dict[str, str] = field(default_factory=dict)  # the variables that were not copied, and why
+
+
+async def run_code(code: str, seconds: float, workspace: Workspace, interpreters: Interpreters) -> Run:
+    tree = _parsed(code)
+    held = workspace.namespace.variables() if workspace.namespace else {}
+    values = {name: held[name] for name in names_needed(tree) if name in held}
+    left_out = {} if workspace.settings.share_values else dict.fromkeys(values, NOT_SHARED)
+    # Libraries written in C or Rust open their files unseen by Python, so the code's own words count too.
+    files = named_files(strings(tree), workspace.cwd)
+    while True:
+        shared = {name: value for name, value in values.items() if name not in left_out}
+        copies = await _copy(shared, seconds)
+        ending, output, report = await _attempt(
+            code, copies, submodules_needed(tree, shared), seconds, workspace, interpreters
+        )
+        unloadable = {entry["name"]: entry["value"] for entry in report if entry["kind"] == "unloadable"}
+        left_out |= copies.left_out | unloadable
+        if not unloadable:
+            break
+    reasons = {name: masked_start(reason, 200, workspace.secrets.mask) for name, reason in left_out.items()}
+    run = Run(ending, output, files=files, variables=list(values), left_out=reasons)
+    for entry in report:
+        _take_in(entry, run, workspace, interpreters)
+    return run
+
+
+def _parsed(code: str) -> ast.Module:
+    try:
+        return parse(code)
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        is_magic = (getattr(error, "text", None) or "").lstrip().startswith(("%", "!"))
+        hint = "This is plain Python, with no % or ! lines: run commands with the bash tool." * is_magic
+        raise ToolError(("".join(traceback.format_exception_only(error)) + hint).strip()) from None
+
+
+async def _copy(values: Mapping[str, object], seconds: float) -> Copies:
+    if not values:
+        return Copies()
+    from codegem_jupyter.workspace.runner.copies import pack
+
+    cancelled = threading.Event()
+    try:
+        return await asyncio.wait_for(in_thread(lambda: pack(values, cancelled)), seconds)
+    except TimeoutError:
+        raise ToolError(f"Copying {', '.join(values)} took over {seconds:g} s. Raise the timeout.") from None
+    finally:
+        cancelled.set()
+
+
+async def _attempt(
+    code: str,
+    copies: Copies,
+    submodules: list[str],
+    seconds: float,
+    workspace: Workspace,
+    interpreters: Interpreters,
+) -> tuple[Ending, str, list[JSONObject]]:
+    output = Output(workspace.secrets)
+    descriptor, report = tempfile.mkstemp(prefix="codegem-")
+    try:
+        job = Job(code, report, copies.names, [len(b) for b in copies.buffers], submodules, copies.cells)
+        # Variables such as OMP_NUM_THREADS count only if they are set before a library is imported.
+        process = interpreters.take(workspace.cwd, untouched="environ" in code)
+        in_thread(lambda: send(process.stdin, job, [*copies.buffers, *copies.pickles]))
+        ending = await process.finish(seconds, output.add)
+        whole_lines = Path(report).read_bytes().split(b"\n")[:-1]
+    finally:
+        os.close(descriptor)
+        Path(report).unlink(missing_ok=True)
+    return ending, output.text(), [json.loads(line) for line in whole_lines]
+
+
+def _take_in(entry: JSONObject, run: Run, workspace: Workspace, interpreters: Interpreters) -> None:
+    value, mask = entry["value"], workspace.secrets.mask
+    match entry["kind"]:
+        case "table":
+            table = masked_table(value, mask)
+            run.displays.append({"table": table})
+            run.output = run.output.replace(entry["place"], table_text(table))
+        case "text":
+            run.displays.append({"text": masked_start(value, MAX_TEXT, mask)})
+        case "image":
+            run.images.append(value)
+        case "read" if (path := Path(value).resolve()).is_file() and path not in run.files:
+            run.files.append(path)
+        case "modules":
+            interpreters.expect(value)
