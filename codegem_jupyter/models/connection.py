@@ -53,7 +53,7 @@ class Connection:
             return _decode(await self._read(response))
 
     async def stream(self, path: str, body: bytes) -> AsyncGenerator[Any, None]:
-        """The values that a POST streams. Closing the generator drops the connection, which stops the model."""
+        """The values that a POST streams. Closing it drops the connection, which stops the model."""
         async with self._respond(path, body, _PATIENT) as response:
             values = JSONStream()
             async for chunk in response.aiter_bytes():

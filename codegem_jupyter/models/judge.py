@@ -70,7 +70,7 @@ def _check_cut_off(reply: Reply, question: Question, tools: Sequence[ToolSpec], 
         advice = (
             "Your last reply was too long and was dropped. Send a shorter one; write a long file in parts."
         )
-        raise BadReplyError(f"The model's reply was cut off at {limits.output:,} tokens.", advice, cure)
+        raise BadReplyError("The model's reply was cut off at its limit of tokens.", advice, cure)
 
 
 def _answer_from_thinking(reply: Reply, question: Question, tools: Sequence[ToolSpec]) -> Reply:

@@ -28,7 +28,7 @@ async def offers(connection: Connection) -> list[Offer]:
 
 async def describe(connection: Connection, name: str) -> Offer:
     provider = connection.service.provider
-    if provider == "llamacpp":  # it takes any name, unless it is a router for several models
+    if provider in ("llamacpp", "embedded"):  # it takes any name, unless it is a router for several models
         return _with_props(Offer(name), await _optional(connection, f"/../props?model={quote(name)}"))
     for offer in await offers(connection):
         if offer.name.removeprefix("docker.io/").lower() in (name.lower(), f"{name.lower()}:latest"):

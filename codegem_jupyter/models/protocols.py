@@ -14,7 +14,7 @@ def open_wire(service: Service, settings: Settings) -> Wire:
         raise ModelError("Set base_url or OPENAI_BASE_URL to the server's address, ending in /v1.")
     if settings.local_only and (service.hosted or not all(map(is_loopback, urls))):
         raise ModelError(
-            f"{service.title} is not on this machine, and local_only is on. Choose a local model, or turn it off."
+            f"{service.title} is not on this machine, and local_only is on. Choose a local model."
         )
     match service.protocol:
         case "gemini":

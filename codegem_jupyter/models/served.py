@@ -179,8 +179,8 @@ class ServedModel:
             raise judge.overflow(question)
         if sent > 4096 and draft.usage.prompt < sent / 3:
             yield from self._once(
-                f"{self._wire.service.title} counted far fewer tokens than it was sent, so it may have dropped "
-                "some. Update it, or set `context` to what it really allocates."
+                f"{self._wire.service.title} counted far fewer tokens than it was sent, and may have "
+                "dropped some. Update it, or set `context` to what it really allocates."
             )
 
     # Between tries

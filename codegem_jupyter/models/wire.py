@@ -59,8 +59,13 @@ class Draft:
     thinking: list[str] = field(default_factory=list)
     calls: list[ToolCall] = field(default_factory=list)
     usage: Usage = field(default_factory=Usage)
+    repeated_prompt: int = 0  # of `usage.prompt`, what requests to continue the reply read again
     native: Any = None
     ending: Literal["stop", "length"] | None = None  # None: the stream broke off
+
+    @property
+    def context_tokens(self) -> int:
+        return self.usage.total - self.repeated_prompt
 
     def add(self, text: str | None, thinking: str | None) -> Iterator[Event]:
         if thinking:

@@ -1,0 +1,100 @@
+"""Which model to use where the user has set none."""
+
+import json
+import os
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+from codegem_jupyter.errors import CodeGemError, ModelError
+from codegem_jupyter.folders import make_private, state_folder
+from codegem_jupyter.models.catalogue import CATALOGUE, DEFAULT
+from codegem_jupyter.models.services import SERVICES
+from codegem_jupyter.settings import Settings
+
+VERSION = 1
+
+Ask = Callable[[str, list[str]], Awaitable[str | None]]
+
+
+async def choose_model(settings: Settings, root: Path, ask: Ask | None) -> str:
+    """The model that is set, else the project's last, else a running local Gemma, else the user's pick.
+
+    `ask` gets a question and its options, and returns one of them. It is `None` where nobody can answer.
+    """
+    if chosen := settings.model or _remembered(root):
+        return chosen
+    chosen = await _running_gemma(settings) or await _ask_for_one(_options(settings), ask)
+    remember_model(root, chosen)
+    return chosen
+
+
+async def first_available(settings: Settings, root: Path) -> str:
+    """The same rule, taking its first option without asking or remembering."""
+    chosen = settings.model or _remembered(root) or await _running_gemma(settings)
+    return chosen or next(iter(_options(settings)))
+
+
+def remember_model(root: Path, name: str) -> None:
+    _remembered(root)  # refuses a newer file
+    path = _choice_file(root)
+    draft = path.with_suffix(f".{os.getpid()}")
+    try:
+        make_private(path.parent)
+        draft.write_text(json.dumps({"version": VERSION, "model": name}))
+        draft.replace(path)
+    except OSError as error:
+        raise CodeGemError(
+            f"Cannot save {path}: {error.strerror}. Set CODEGEM_HOME to another folder."
+        ) from None
+
+
+def _choice_file(root: Path) -> Path:
+    return state_folder(root) / "model.json"
+
+
+def _remembered(root: Path) -> str:
+    path = _choice_file(root)
+    if not path.exists():
+        return ""
+    try:
+        choice = json.loads(path.read_bytes())
+        if choice["version"] > VERSION:
+            raise CodeGemError(
+                f"{path} is from a newer CodeGem. Upgrade codegem-jupyter, or delete the file."
+            )
+        return str(choice["model"])
+    except (OSError, ValueError, LookupError, TypeError):
+        raise CodeGemError(f"Cannot read this project's choice of model. Delete {path}.") from None
+
+
+async def _running_gemma(settings: Settings) -> str:
+    from codegem_jupyter.models.discovery import services_in_use, survey
+
+    # As if under `local_only`: nothing is to leave the machine before the user has chosen.
+    here = settings.updated({"local_only": True})
+    surveys = await survey(services_in_use(here), here)
+    found = [(it.service.provider, it.best) for it in surveys if it.best and it.best.gemma]
+    if not found:
+        return ""
+    provider, offer = max(found, key=lambda pair: pair[1].gemma)
+    return f"{provider}/{offer.name}"
+
+
+def _options(settings: Settings) -> dict[str, str]:
+    """The models to offer, each with what choosing it means."""
+    options = {f"embedded/{it.name}": "runs here" for it in CATALOGUE.values() if it.path.exists()}
+    if not settings.local_only and SERVICES["gemini"].key():
+        options["gemini"] = "uses your key, and sends project content to Google"
+    options.setdefault(
+        f"embedded/{DEFAULT}", f"runs here, after a download of {CATALOGUE[DEFAULT].gigabytes}"
+    )
+    return options
+
+
+async def _ask_for_one(options: dict[str, str], ask: Ask | None) -> str:
+    described = {f"{name} ({meaning})": name for name, meaning in options.items()}
+    situation = "No model is set, and no local server has Gemma."
+    answer = await ask(f"{situation} Which one should CodeGem use?", list(described)) if ask else None
+    if answer not in described:
+        raise ModelError(f"{situation} Name one with --model or CODEGEM_MODEL: {'; or '.join(described)}.")
+    return described[answer]

@@ -1,0 +1,145 @@
+"""Downloading weights: resumable, interruptible, and verified before they get their name."""
+
+import asyncio
+import hashlib
+import os
+import shlex
+import shutil
+import time
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from pathlib import Path
+
+import httpx
+from filelock import FileLock, Timeout
+from huggingface_hub import get_token, hf_hub_url
+
+from codegem_jupyter.errors import ModelError
+from codegem_jupyter.events import Event, Notice, Progress
+from codegem_jupyter.folders import make_private
+from codegem_jupyter.models import gemma
+from codegem_jupyter.models.catalogue import Weights, find_weights
+from codegem_jupyter.models.failures import BusyError
+from codegem_jupyter.models.patience import Patience
+from codegem_jupyter.models.services import is_loopback
+from codegem_jupyter.models.wire import LOCAL_CONTEXT
+
+_BLOCK = 16 * 2**20
+_SECONDS_BETWEEN_REPORTS = 0.2
+
+
+async def download(name: str) -> AsyncGenerator[Event, None]:
+    """Fetch a model of the catalogue, and say how to use it."""
+    weights = find_weights(name)
+    async with aclosing(fetch(weights)) as events:
+        async for event in events:
+            yield event
+    modelfile = shlex.quote(str(weights.path.with_name("Modelfile")))
+    yield Notice(
+        f"{weights.path} is verified. Use it as embedded/{weights.name}, "
+        f"or give it to Ollama: ollama create {weights.name} -f {modelfile}"
+    )
+
+
+async def fetch(weights: Weights) -> AsyncGenerator[Event, None]:
+    """See to it that `weights.path` exists."""
+    partial = weights.path.with_suffix(".part")
+    try:
+        make_private(weights.path.parent)
+        with FileLock(weights.path.with_suffix(".lock"), timeout=0):
+            for step in () if weights.path.exists() else (_receive_all, _verify):
+                async with aclosing(step(weights, partial)) as events:
+                    async for event in events:
+                        yield event
+            if not (modelfile := weights.path.with_name("Modelfile")).exists():
+                modelfile.write_text(_modelfile(weights))
+    except Timeout:
+        raise ModelError(f"Another process is downloading {weights.name}. Wait for it to finish.") from None
+    except OSError as error:
+        raise ModelError(f"Cannot save {weights.path}: {error.strerror}. Check the disk.") from None
+
+
+async def _receive_all(weights: Weights, partial: Path) -> AsyncGenerator[Event, None]:
+    partial.touch()
+    missing, free = weights.size - partial.stat().st_size, shutil.disk_usage(partial).free
+    if missing > free:
+        raise ModelError(
+            f"{weights.name} needs {missing / 1e9:.1f} GB more in {partial.parent}, where {free / 1e9:.1f} GB "
+            "are free. Make room, or set CODEGEM_HOME to a folder on another disk."
+        )
+    patience, furthest = Patience(), partial.stat().st_size
+    while partial.stat().st_size < weights.size:
+        try:
+            async with aclosing(_receive(weights, partial)) as events:
+                async for event in events:
+                    yield event
+        except BusyError as error:
+            if partial.stat().st_size > furthest:
+                patience, furthest = Patience(), partial.stat().st_size
+            async for event in patience.wait(error):
+                yield event
+
+
+async def _receive(weights: Weights, partial: Path) -> AsyncGenerator[Event, None]:
+    """One request, for what `partial` lacks. The Hub's own client cannot be interrupted from a loop."""
+    endpoint = os.environ.get("HF_ENDPOINT", "").rstrip("/") or None
+    url = hf_hub_url(weights.repository, weights.file, revision=weights.revision, endpoint=endpoint)
+    headers = {"range": f"bytes={partial.stat().st_size}-", "accept-encoding": "identity"}
+    if token := get_token():
+        headers["authorization"] = f"Bearer {token}"  # httpx drops it on the redirect to another host
+    try:
+        async with (
+            httpx.AsyncClient(follow_redirects=True, timeout=30, trust_env=not is_loopback(url)) as client,
+            client.stream("GET", url, headers=headers) as response,
+            aclosing(_save(response, weights, partial)) as events,
+        ):
+            async for event in events:
+                yield event
+    except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError, httpx.UnsupportedProtocol) as error:
+        raise ModelError(
+            f"Cannot reach Hugging Face to download {weights.name} ({error or 'timed out'}). "
+            "Check your network and proxy; the download resumes where it stopped."
+        ) from None
+    except httpx.RequestError:
+        pass  # what arrived is kept
+    if partial.stat().st_size < weights.size:
+        raise BusyError(f"The download of {weights.name} broke off.")
+
+
+async def _save(response: httpx.Response, weights: Weights, partial: Path) -> AsyncGenerator[Event, None]:
+    status = f"Hugging Face answered {response.status_code} for {weights.repository}."
+    if response.status_code == 429 or response.is_server_error:
+        raise BusyError(status)
+    if not response.is_success:
+        raise ModelError(
+            f"{status} Check that you can open its page there, and set HF_TOKEN if it asks you in."
+        )
+    label, reported = f"Downloading {weights.name}", 0.0
+    with partial.open("ab" if response.status_code == 206 else "wb") as file:
+        async for chunk in response.aiter_bytes():
+            file.write(chunk)
+            if file.tell() > weights.size:  # it is another file, and the checksum will say so
+                break
+            if time.monotonic() - reported > _SECONDS_BETWEEN_REPORTS:
+                reported = time.monotonic()
+                yield Progress(label, file.tell(), weights.size)
+        yield Progress(label, min(file.tell(), weights.size), weights.size)
+
+
+async def _verify(weights: Weights, partial: Path) -> AsyncGenerator[Event, None]:
+    digest = hashlib.sha256()
+    with partial.open("r+b") as file:
+        while block := await asyncio.to_thread(file.read, _BLOCK):
+            await asyncio.to_thread(digest.update, block)
+            yield Progress(f"Verifying {weights.name}", min(file.tell(), weights.size), weights.size)
+        await asyncio.to_thread(os.fsync, file.fileno())
+    if digest.hexdigest() != weights.sha256:
+        partial.unlink()
+        raise ModelError(f"The download of {weights.name} has the wrong SHA-256 and was deleted. Try again.")
+    partial.replace(weights.path)
+
+
+def _modelfile(weights: Weights) -> str:
+    parameters = {"num_ctx": LOCAL_CONTEXT, **gemma.SAMPLING}
+    lines = [f"FROM ./{weights.file}", "RENDERER gemma4", "PARSER gemma4"]
+    return "\n".join([*lines, *(f"PARAMETER {name} {value}" for name, value in parameters.items()), ""])

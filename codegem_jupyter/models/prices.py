@@ -1,0 +1,30 @@
+"""What tokens cost, from the price list that comes with genai-prices."""
+
+from codegem_jupyter.messages import Usage
+from codegem_jupyter.models.wire import Offer
+
+_OWN_HARDWARE = ("embedded", "ollama", "llamacpp", "lmstudio", "docker", "vllm")
+
+
+def cost(model: str, usage: Usage) -> float | None:
+    """An estimate in US dollars for one reply, or `None` where the price is unknown.
+
+    Some prices rise with the length of the prompt, so add up the costs of replies, not their tokens.
+    """
+    provider, _, name = model.partition("/")
+    if provider in _OWN_HARDWARE:
+        return None if Offer(name).in_cloud else 0.0
+    if provider not in ("gemini", "vertex"):
+        return None
+
+    import genai_prices
+
+    tokens = genai_prices.Usage(
+        input_tokens=usage.prompt,
+        cache_read_tokens=min(usage.cached, usage.prompt),
+        output_tokens=usage.output + usage.thinking,
+    )
+    try:
+        return float(genai_prices.calc_price(tokens, name, provider_id="google").total_price)
+    except LookupError:
+        return None
