@@ -33,7 +33,7 @@ class Settings:
     instructions: str = _setting("", "Your own text for the system prompt.")
     local_only: bool = _setting(False, "Refuse to send project content off this machine.")
     share_values: bool = _setting(True, "Let `@name`, `python` and cell outputs show values to the model.")
-    command_timeout: int = _setting(60, "Seconds that `bash` and `python` get by default.", least=1)
+    command_timeout: int = _setting(60, "Seconds that a command or other tool gets by default.", least=1)
     max_command_timeout: int = _setting(300, "The most seconds that the model may ask for.", least=1)
     llama_server: str = _setting("", "A `llama-server` program for `embedded` models, in place of xllamacpp.")
     toolsets: tuple[Literal["web"], ...] = _setting((), "Further tools to offer.")
@@ -130,5 +130,6 @@ def _table_of_tables(value: object) -> Mapping[str, Any] | None:
         table = json.loads(value) if isinstance(value, str) else value
     except ValueError:
         return None
-    is_valid = isinstance(table, Mapping) and all(isinstance(row, Mapping) for row in table.values())
-    return table if is_valid else None
+    if isinstance(table, Mapping) and all(isinstance(row, Mapping) for row in table.values()):
+        return table
+    return None

@@ -1,0 +1,3 @@
+from codegem_jupyter.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,72 @@
+"""What the user attaches to a prompt: `@name` for a variable or a file, and images."""
+
+import asyncio
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from codegem_jupyter.errors import CodeGemError
+from codegem_jupyter.messages import Image
+from codegem_jupyter.text import clipped
+from codegem_jupyter.tools.base import Outcome
+from codegem_jupyter.tools.read import Read
+from codegem_jupyter.workspace.variables import describe, sample
+from codegem_jupyter.workspace.workspace import Workspace
+
+ImageSource = str | os.PathLike[str] | Image
+MOST_ATTACHMENTS = 20
+_MENTION = re.compile(r'(?<![\w@])@(?:"([^"\n]+)"|([\w./~+-]+))')
+
+
+@dataclass
+class Attachments:
+    texts: list[str] = field(default_factory=list)
+    images: list[Image] = field(default_factory=list)
+    files: list[Path] = field(default_factory=list)
+    variables: list[str] = field(default_factory=list)
+
+
+async def gather(prompt: str, images: Sequence[ImageSource], workspace: Workspace) -> Attachments:
+    variables = workspace.namespace.variables() if workspace.namespace else {}
+    attached = Attachments()
+    mentions = dict.fromkeys(quoted or bare.rstrip(".") for quoted, bare in _MENTION.findall(prompt))
+    paths = [word for word in mentions if word not in variables and _is_file(workspace.cwd, word)]
+    names = dict.fromkeys(word.partition(".")[0] for word in mentions if word not in paths)  # @df.price
+    attached.variables = [name for name in names if name in variables]
+    if (count := len(paths) + len(attached.variables) + len(images)) > MOST_ATTACHMENTS:
+        raise CodeGemError(f"The prompt has {count} attachments. Use at most {MOST_ATTACHMENTS}.")
+    limit = min(workspace.output_limit, 2 * workspace.output_limit // max(count, 1))
+
+    for name in attached.variables:
+        attached.texts.append(f"@{name}:\n{await _sample(variables[name], limit, workspace)}")
+    for path in paths:
+        outcome = await _read(path, workspace, attached)
+        if len(outcome.text) > limit:
+            workspace.forget_reads()  # cut short, so not seen in full
+        attached.texts.append(f"@{path}:\n{clipped(workspace.secrets.mask(outcome.text), limit)}")
+    for image in images:
+        if isinstance(image, Image):
+            attached.images.append(image)
+        elif not (await _read(os.fspath(image), workspace, attached)).images:
+            raise CodeGemError(f"{image} is not an image. Attach a PNG, JPEG, GIF or WebP file.")
+    return attached
+
+
+def _is_file(cwd: Path, word: str) -> bool:
+    return os.path.isfile(cwd / os.path.expanduser(word))  # noqa: PTH111, PTH113 (these never raise)
+
+
+async def _sample(value: object, limit: int, workspace: Workspace) -> str:
+    if not workspace.settings.share_values:
+        return f"{describe(value)} (the user does not share values)"
+    return await asyncio.to_thread(sample, value, limit, workspace.secrets.mask)
+
+
+async def _read(path: str, workspace: Workspace, attached: Attachments) -> Outcome:
+    """The user named the file, so it needs no approval."""
+    outcome = await Read(workspace).run(path=path)
+    attached.files += outcome.files
+    attached.images += outcome.images
+    return outcome

@@ -1,0 +1,78 @@
+"""What the model is told of the kernel with a prompt: only what it does not know yet, and never values."""
+
+import hashlib
+import re
+from collections.abc import Iterable, Mapping
+
+from codegem_jupyter.messages import JSONObject
+from codegem_jupyter.text import clipped, one_line
+from codegem_jupyter.workspace.variables import describe
+from codegem_jupyter.workspace.workspace import Workspace
+
+MOST_VARIABLES = 40
+MOST_CELLS = 5
+
+
+class Briefing:
+    """`text` goes to the model. `told` goes to the log, and is the next turn's `known`."""
+
+    def __init__(self, workspace: Workspace, known: JSONObject, prompt: str = "") -> None:
+        self._workspace, self._known = workspace, known
+        self.told: JSONObject = {}
+        sections = [self._place()]
+        if namespace := workspace.namespace:
+            sections += self._variables(namespace.variables(), prompt)
+            sections.append(self._cells(namespace.recent_cells()[-MOST_CELLS:]))
+        self.text = "\n\n".join(filter(None, sections))
+
+    def _place(self) -> str:
+        place = f"Working directory: {self._workspace.cwd}"
+        if self._workspace.editor and (notebook := self._workspace.editor.running):
+            place += f"\nThe user's notebook: {notebook}"
+        self.told["place"] = place
+        return place if place != self._known.get("place") else ""
+
+    def _variables(self, variables: Mapping[str, object], prompt: str) -> list[str]:
+        known: dict[str, str] = self._known.get("variables", {})
+        shown: dict[str, str] = {}
+        room = self._workspace.output_limit // 2
+        for name in [*named_in(prompt, variables), *reversed(list(variables))]:
+            if room <= 0 or len(shown) == MOST_VARIABLES:
+                break
+            shown[name] = self._workspace.secrets.mask(describe(variables[name]))
+            room -= len(name) + len(shown[name])
+        self.told["variables"] = shown
+        changed = [f"{name}: {summary}" for name, summary in shown.items() if known.get(name) != summary]
+        if changed and (others := [name for name in variables if name not in shown]):
+            changed.append(f"and {len(others)} more: {one_line(', '.join(reversed(others)), 300)}")
+        gone = [name for name in known if name not in variables]
+        return [
+            _section("Kernel variables, new or changed:", changed),
+            f"Variables that are gone (deleted, or lost in a restart): {', '.join(gone)}" if gone else "",
+        ]
+
+    def _cells(self, cells: Iterable[str]) -> str:
+        by_digest = {digest(cell): cell for cell in cells}
+        self.told["cells"] = list(by_digest)
+        limit = self._workspace.output_limit // (2 * MOST_CELLS)
+        return _section(
+            "Cells that the user ran lately:",
+            (
+                f"```python\n{clipped(self._workspace.secrets.mask(cell), limit)}\n```"
+                for key, cell in by_digest.items()
+                if key not in self._known.get("cells", ())
+            ),
+        )
+
+
+def named_in(prompt: str, variables: Mapping[str, object]) -> list[str]:
+    return [word for word in dict.fromkeys(re.findall(r"\w+", prompt)) if word in variables]
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
+
+
+def _section(heading: str, lines: Iterable[str]) -> str:
+    body = "\n".join(lines)
+    return body and f"{heading}\n{body}"

@@ -1,0 +1,71 @@
+"""The short phrases that every front end uses."""
+
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+from codegem_jupyter.events import Progress, Retrying, TurnFinished, TurnStarted
+from codegem_jupyter.messages import ToolCall, ToolResult
+from codegem_jupyter.text import one_line
+from codegem_jupyter.workspace.undo import UndoReport
+
+
+def labels(started: TurnStarted) -> list[str]:
+    """What must be said before an answer that no model has just written."""
+    found = (
+        ["Scripted replay: the replies come from a recording, not from a model."] if started.scripted else []
+    )
+    if started.saved_at is not None:
+        date = time.strftime("%Y-%m-%d %H:%M", time.localtime(started.saved_at))
+        found.append(f"Saved answer from {date}, not recomputed. Run the cell again to ask afresh.")
+    return found
+
+
+def subject(call: ToolCall) -> str:
+    """What a call is about, in a line."""
+    arguments = call.arguments
+    main = next(
+        (arguments[name] for name in ("command", "code", "pattern", "path") if name in arguments), None
+    )
+    return one_line(" ".join(map(str, arguments.values())) if main is None else str(main), 90)
+
+
+def gist(result: ToolResult) -> str:
+    """How a call ended, in a few words."""
+    lines = result.text.strip().splitlines() or [""]
+    if result.diff:
+        marks = [line[:1] for line in result.diff.splitlines() if not line.startswith(("+++ ", "--- "))]
+        return f"+{marks.count('+')} −{marks.count('-')}"
+    if result.name in ("bash", "python"):
+        return one_line(lines[-1].strip("= "), 70)
+    return one_line(lines[0], 70) if result.failed or len(lines) == 1 else f"{len(lines):,} lines"
+
+
+def retrying(event: Retrying) -> str:
+    when = f" in {event.delay:.0f} s" if event.delay >= 1 else ""
+    return f"{event.reason.rstrip('.')}. Trying again{when}."
+
+
+def progress(event: Progress) -> str:
+    return f"{event.label}: {event.done / event.total:.0%}" if event.total else f"{event.label}…"
+
+
+def footer(started: TurnStarted, finished: TurnFinished) -> str:
+    parts = [started.model, f"{finished.seconds:.1f} s"]
+    if (usage := finished.usage).total:
+        cached = f" ({usage.cached:,} cached)" if usage.cached else ""
+        parts.append(f"{usage.prompt:,} tokens in{cached}, {usage.output + usage.thinking:,} out")
+    return " · ".join(parts)
+
+
+def file_list(paths: Iterable[Path], root: Path) -> str:
+    return ", ".join(str(path.relative_to(root) if path.is_relative_to(root) else path) for path in paths)
+
+
+def undone(report: UndoReport, root: Path) -> str:
+    lines = [f"Restored {file_list(report.restored, root)}."] if report.restored else []
+    lines += [
+        f"Left {file_list([each.path], root)} as it is: {each.reason.rstrip('.')}."
+        for each in report.conflicts
+    ]
+    return "\n".join([*lines, "The effects of commands remain."])

@@ -1,0 +1,32 @@
+"""What a front end brings to a turn."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from codegem_jupyter.agent.attachments import ImageSource
+from codegem_jupyter.agent.briefing import digest
+from codegem_jupyter.workspace.host import Editor, Namespace
+from codegem_jupyter.workspace.secrets import Secrets
+
+
+@dataclass
+class Host:
+    """Shared by all conversations of one kernel."""
+
+    namespace: Namespace | None = None
+    editor: Editor | None = None
+    trusted: set[str] = field(default_factory=set)  # tools that the user has allowed for good
+
+
+@dataclass(frozen=True)
+class Prompt:
+    text: str
+    images: Sequence[ImageSource] = ()
+    cell: str | None = None  # the prompt cell; running it again branches
+    anew: bool = False  # leave every earlier turn out of the context
+    context: str = ""  # for the model, but not part of what the user typed
+
+    def digests(self, secrets: Secrets) -> dict[str, str]:
+        """What an earlier turn must share with this prompt to be an answer to it."""
+        asked = repr((secrets.mask(self.text.strip()), self.anew, [str(image) for image in self.images]))
+        return {"asked": digest(asked)} | ({"about": digest(self.context)} if self.context else {})

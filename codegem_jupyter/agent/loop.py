@@ -1,0 +1,80 @@
+"""The loop: ask the model, run its calls, repeat. It knows no storage, protocol or display."""
+
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
+from contextlib import aclosing
+from dataclasses import replace
+
+from codegem_jupyter.agent.repeats import RepeatWatch
+from codegem_jupyter.errors import CodeGemError, ToolError
+from codegem_jupyter.events import CallFinished, CallStarted, Event, Replied
+from codegem_jupyter.messages import Reply, ToolCall, ToolResult
+from codegem_jupyter.text import counted
+from codegem_jupyter.tools.toolbox import Invocation, Toolbox
+
+# Streams the model's reply at a step. The caller adds each `Replied` and `CallFinished` to its history.
+AskModel = Callable[[int], AsyncGenerator[Event, None]]
+# Returns if the call may run, and raises `ToolError` with the reason if not.
+Approver = Callable[[Invocation], Awaitable[None]]
+
+MOST_CALLS = 16
+LAST_STEP = (
+    "\n\n[You have one reply left in this turn. Call no more tools: say what is done and what is not.]"
+)
+
+
+async def run_turn(
+    ask_model: AskModel, tools: Toolbox, approve: Approver, max_steps: int
+) -> AsyncGenerator[Event, None]:
+    repeats = RepeatWatch()
+    for step in range(max_steps):
+        reply = Reply()
+        async with aclosing(ask_model(step)) as events:
+            async for event in events:
+                reply = event.reply if isinstance(event, Replied) else reply
+                yield event
+        if not reply.calls:
+            return
+        async with aclosing(_run_calls(reply.calls, tools, approve)) as events:
+            async for event in events:
+                if isinstance(event, CallFinished):
+                    # Notes ride in a result: a message of their own would end the model's turn.
+                    note = repeats.warning(event) + (LAST_STEP if step == max_steps - 2 else "")
+                    event = replace(event, result=replace(event.result, text=event.result.text + note))
+                yield event
+        repeats.end_step()
+    raise CodeGemError(
+        f"Stopped after {counted(max_steps, 'step')}. Ask the agent to go on, or raise the setting max_steps."
+    )
+
+
+async def _run_calls(
+    calls: Sequence[ToolCall], tools: Toolbox, approve: Approver
+) -> AsyncGenerator[Event, None]:
+    """In order, and only if all are valid: a later call may depend on an earlier one."""
+    prepared = [_prepare(call, tools) for call in calls]
+    all_valid = all(isinstance(item, Invocation) for item in prepared)
+    run: list[Invocation] = []
+    for call, item in zip(calls, prepared, strict=True):
+        try:
+            if isinstance(item, ToolError):
+                raise item
+            if not all_valid:
+                raise ToolError("Not run, because another call in this reply was invalid. Send it again.")
+            if run and (run[-1].tool, run[-1].arguments) == (item.tool, item.arguments):
+                raise ToolError("Not run again: it is the same as the call before it.")
+            if len(run) == MOST_CALLS:
+                raise ToolError(f"Not run: one reply may make at most {MOST_CALLS} calls.")
+            run.append(item)
+            await approve(item)
+        except ToolError as refusal:
+            yield CallFinished(call, ToolResult(call.id, call.name, str(refusal), failed=True))
+        else:
+            yield CallStarted(call)
+            yield CallFinished(call, await tools.run(item))
+
+
+def _prepare(call: ToolCall, tools: Toolbox) -> Invocation | ToolError:
+    try:
+        return tools.prepare(call)
+    except ToolError as error:
+        return error

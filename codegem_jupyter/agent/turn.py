@@ -1,0 +1,115 @@
+"""A finished turn, as users see it."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from codegem_jupyter.events import CallFinished, Event, Replied, TurnFinished, TurnStarted
+from codegem_jupyter.messages import JSONObject, Reply, ToolResult, Usage
+from codegem_jupyter.sessions.conversation import Conversation
+from codegem_jupyter.sessions.turn_record import Status, TurnRecord
+from codegem_jupyter.text import one_line
+from codegem_jupyter.workspace.workspace import Workspace
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Turn:
+    """One prompt and what came of it."""
+
+    def __init__(self, record: TurnRecord, conversation: Conversation, workspace: Workspace) -> None:
+        self.record = record
+        self.model, self.session = conversation.model, conversation.name
+        self._workspace = workspace
+
+    @property
+    def prompt(self) -> str:
+        return self.record.request.prompt
+
+    @property
+    def status(self) -> Status:
+        return self.record.status
+
+    @property
+    def seconds(self) -> float:
+        return self.record.seconds
+
+    @property
+    def scripted(self) -> bool:
+        """Whether the replies came from a recording and not from a model."""
+        return self.model.startswith("replay/")
+
+    @property
+    def replies(self) -> list[Reply]:
+        return [message for message in self.record.messages if isinstance(message, Reply)]
+
+    @property
+    def text(self) -> str:
+        """The model's final answer."""
+        return replies[-1].text if (replies := self.replies) else ""
+
+    @property
+    def calls(self) -> "pd.DataFrame":
+        """One row a tool call: tool, arguments, result, failed."""
+        import pandas as pd
+
+        return pd.DataFrame(self.call_rows, columns=["tool", "arguments", "result", "failed"])
+
+    @property
+    def call_rows(self) -> list[JSONObject]:
+        return [
+            {
+                "tool": each.call.name,
+                "arguments": each.call.arguments,
+                "result": each.result.text,
+                "failed": each.result.failed,
+            }
+            for each in self.finished_calls
+        ]
+
+    @property
+    def finished_calls(self) -> list[CallFinished]:
+        return [event for event in self.events() if isinstance(event, CallFinished)]
+
+    @property
+    def usage(self) -> Usage:
+        return sum(self._request_usages(), Usage())
+
+    @property
+    def cost(self) -> float | None:
+        """An estimate in US dollars, or None where the price is unknown."""
+        from codegem_jupyter.models.prices import cost
+
+        # Request by request, because a long prompt can raise a request's rate.
+        costs = [cost(self.model, usage) for usage in self._request_usages() or [Usage()]]
+        return None if None in costs else sum(filter(None, costs), 0.0)
+
+    @property
+    def diff(self) -> str:
+        """What `write` and `edit` changed, as a unified diff."""
+        return self._workspace.diff(self.record.id)
+
+    @property
+    def undoable(self) -> bool:
+        undo = self._workspace.undo
+        return bool(undo.changed(self.record.id)) and not undo.is_undone(self.record.id)
+
+    def events(self, *, saved: bool = False) -> Iterator[Event]:
+        """The turn once more, for a front end to show."""
+        yield TurnStarted(self.prompt, self.model, self.scripted, self.record.time if saved else None)
+        for message in self.record.messages:
+            if isinstance(message, Reply):
+                calls = iter(message.calls)
+                yield Replied(message)
+            elif isinstance(message, ToolResult):
+                yield CallFinished(next(calls), message)
+        yield TurnFinished(self.seconds, self.usage)
+
+    def _request_usages(self) -> list[Usage]:
+        return [each.usage for each in self.replies] + [each.usage for each in self.record.compactions]
+
+    def __str__(self) -> str:
+        return self.text
+
+    def __repr__(self) -> str:
+        return f"Turn({self.model}, {self.status}: {one_line(self.text, 200)!r})"

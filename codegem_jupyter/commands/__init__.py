@@ -1,0 +1,1 @@
+"""The commands that `%codegem`, the `codegem` program and the panel share."""

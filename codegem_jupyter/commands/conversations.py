@@ -1,0 +1,64 @@
+"""Listing, resuming, compacting, pricing and recording conversations."""
+
+import time
+from pathlib import Path
+
+from codegem_jupyter.agent.user import User
+from codegem_jupyter.commands.desk import Desk
+from codegem_jupyter.commands.results import Table
+from codegem_jupyter.errors import CodeGemError
+from codegem_jupyter.models.replay import save_recording
+from codegem_jupyter.sessions import catalogue
+from codegem_jupyter.sessions.conversation import Conversation
+from codegem_jupyter.text import counted, one_line
+
+
+async def sessions(desk: Desk, user: User) -> Table:
+    rows = [
+        (name, name == desk.bookmark.current, *_overview(desk.root, name))
+        for name in catalogue.names(desk.root)
+    ]
+    return Table(["name", "current", "model", "turns", "updated", "first_prompt"], rows)
+
+
+async def resume(desk: Desk, user: User, name: str) -> str:
+    agent = desk.resume(name)
+    return f"Resumed {name}: {counted(len(agent.turns), 'turn')} with {agent.model}."
+
+
+async def compact(desk: Desk, user: User, *, session: str | None = None) -> None:
+    await desk.latest(session).compact(user)
+    desk.changed()
+
+
+async def usage(desk: Desk, user: User, *, session: str | None = None) -> Table:
+    turns = desk.latest(session).all_turns
+    costs = [turn.cost for turn in turns]
+    rows = [
+        (one_line(turn.prompt, 40), turn.model, *vars(turn.usage).values(), cost)
+        for turn, cost in zip(turns, costs, strict=True)
+    ]
+    tokens = counted(sum(turn.usage.total for turn in turns), "token")
+    price = "unknown" if None in costs else f"about ${sum(filter(None, costs)):.4f}"
+    columns = ["request", "model", "prompt", "output", "cached", "thinking", "cost"]
+    return Table(columns, rows, f"{tokens} in all. The cost is {price}.")
+
+
+async def record(desk: Desk, user: User, file: str, *, session: str | None = None) -> str:
+    agent = desk.latest(session)
+    messages = [message for turn in agent.turns for message in turn.record.messages]
+    if not messages:
+        raise CodeGemError("There is nothing to record: the conversation is empty.")
+    save_recording(Path(file).expanduser(), messages)
+    return f"Saved {counted(len(agent.turns), 'turn')}. Play them with the model replay/{file}."
+
+
+def _overview(root: Path, name: str) -> tuple[str, int | None, str, str]:
+    path = catalogue.path_of(root, name)
+    updated = time.strftime("%Y-%m-%d %H:%M", time.localtime(path.stat().st_mtime))
+    try:
+        conversation = Conversation(path)
+    except CodeGemError as error:  # one that cannot be opened must not hide the others
+        return "", None, updated, str(error)
+    branch = conversation.branch()
+    return conversation.model, len(branch), updated, one_line(branch[0].request.prompt, 60) if branch else ""

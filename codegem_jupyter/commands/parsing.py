@@ -1,0 +1,95 @@
+"""From what the user typed to a command, its argument and its options."""
+
+import re
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from codegem_jupyter.commands.table import Command, Front, commands_in
+from codegem_jupyter.errors import CodeGemError, unknown
+
+# Unlike a shell, this has no escapes and takes a lone quote as text, so "what's" and "C:\data" are words.
+_WORD = re.compile(r"""(--[\w-]+=)?(?:"([^"]*)"(?!\S)|'([^']*)'(?!\S)|(\S+))""")
+
+
+@dataclass
+class Order:
+    command: Command
+    argument: str = ""
+    options: dict[str, Any] = field(default_factory=dict)
+
+
+def parse_line(line: str, front: Front, body: str = "") -> Order:
+    """A magic's line, or the panel's. `body` continues the argument, and is never searched for flags."""
+    found = list(_WORD.finditer(line))
+    words = deque("".join(filter(None, word.groups())) for word in found)
+    order = Order(_command(words.popleft() if words else "", front))
+    if not order.command.takes_prose:
+        return _complete(order, _take_all(order, words, front))
+    while words and words[0].startswith("--") and _take_option(order, words, front):
+        pass
+    rest = line[found[-len(words)].start() :].strip() if words else ""
+    return _complete(order, ["\n".join(filter(None, [rest, body]))])
+
+
+def parse_words(arguments: Sequence[str], front: Front) -> Order:
+    """A program's arguments, where flags may come anywhere."""
+    order = Order(_command(arguments[0], front))
+    rest = _take_all(order, deque(arguments[1:]), front)
+    return _complete(order, [" ".join(rest)] if order.command.takes_prose else rest)
+
+
+def whole_number(flag: str, text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise CodeGemError(f"{flag} takes a whole number of at least 1, not {text!r}.")
+    return int(text)
+
+
+def _command(name: str, front: Front) -> Command:
+    if name in (commands := commands_in(front)):
+        return commands[name]
+    if name in commands_in(Front.NOTEBOOK):
+        raise CodeGemError(f"`{name}` works only in a notebook cell: %codegem {name}")
+    raise CodeGemError(f"{unknown('command', name, commands)} To send a prompt, put `run` before it.")
+
+
+def _take_all(order: Order, words: deque[str], front: Front) -> list[str]:
+    rest = []
+    while words:
+        if not words[0].startswith("--"):
+            rest.append(words.popleft())
+        elif not _take_option(order, words, front):
+            break
+    return [*rest, *words]
+
+
+def _take_option(order: Order, words: deque[str], front: Front) -> bool:
+    """False at `--`, after which nothing is a flag."""
+    flag, equals, value = words.popleft().partition("=")
+    if flag == "--":
+        return False
+    options = order.command.options_in(front)
+    if (option := options.get(flag)) is None:
+        raise CodeGemError(unknown("flag", flag, options))
+    if not option.value:
+        if equals:
+            raise CodeGemError(f"{flag} takes no value.")
+        order.options[option.name] = True
+        return True
+    if not equals and words and not words[0].startswith("--"):
+        value = words.popleft()
+    if not value:
+        raise CodeGemError(f"{flag} needs a value: {flag} {option.value}")
+    order.options[option.name] = [*order.options.get(option.name, ()), value] if option.repeats else value
+    return True
+
+
+def _complete(order: Order, rest: list[str]) -> Order:
+    command = order.command
+    if command.takes_prose and not rest[0].strip():
+        raise CodeGemError(f"The {command.argument.lower()} is empty. Write what you want, after any flags.")
+    if len(rest) != bool(command.argument):
+        raise CodeGemError(f"Write it as: {command.name} {command.argument}".strip())
+    order.argument = "".join(rest)
+    return order

@@ -1,0 +1,36 @@
+"""What a command gives back, for each front end to show in its own way."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import astuple, dataclass, fields
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from codegem_jupyter.agent.turn import Turn
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: Sequence[str]
+    rows: Sequence[Sequence[Any]]
+    note: str = ""
+
+    @classmethod
+    def of(cls, kind: type[Any], rows: Iterable[Any], note: str = "") -> "Table":
+        """From instances of the dataclass `kind`."""
+        return cls([field.name for field in fields(kind)], [astuple(row) for row in rows], note)
+
+    def frame(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        return pd.DataFrame(list(self.rows), columns=list(self.columns))
+
+
+@dataclass(frozen=True)
+class Diff:
+    text: str
+
+
+# A `Turn` has been shown already, through its events. A callable must run on the front end's own thread.
+Result: TypeAlias = Turn | Table | Diff | str | Callable[[], str | None] | None

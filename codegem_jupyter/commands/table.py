@@ -1,0 +1,129 @@
+"""The one table of commands. Parsing, help, completion and the manual are all made from it."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from enum import Flag, auto
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from codegem_jupyter.agent.user import User
+    from codegem_jupyter.commands.desk import Desk
+    from codegem_jupyter.commands.results import Result
+
+
+class Front(Flag):
+    NOTEBOOK = auto()
+    TERMINAL = auto()
+    PANEL = auto()
+    KERNEL = NOTEBOOK | PANEL
+    ALL = NOTEBOOK | TERMINAL | PANEL
+
+
+@dataclass(frozen=True)
+class Option:
+    name: str
+    value: str  # its placeholder; empty for a switch
+    summary: str
+    fronts: Front = Front.ALL
+    repeats: bool = False
+
+
+@dataclass(frozen=True)
+class Command:
+    name: str
+    argument: str  # its placeholder; empty where it takes none
+    summary: str
+    module: str  # holds the coroutine of this name, and is imported on first use
+    options: tuple[Option, ...] = ()
+    fronts: Front = Front.ALL
+    takes_prose: bool = False  # flags come first, and the rest is taken as typed
+    acts: bool = False  # Restart & Run All must not repeat it
+
+    def options_in(self, front: Front) -> dict[str, Option]:
+        return {
+            f"--{option.name}": option for option in (*self.options, ROOT, JSON) if front in option.fronts
+        }
+
+    async def run(self, desk: "Desk", user: "User", argument: str, options: Mapping[str, object]) -> "Result":
+        module = import_module(f"{__package__}.{self.module}")
+        handler: Callable[..., Awaitable[Result]] = getattr(module, self.name)
+        return await handler(desk, user, *([argument] if self.argument else []), **options)
+
+
+MODEL = Option("model", "MODEL", "Use this `provider/name`; in a notebook, in a side conversation.")
+MODE = Option("mode", "MODE", "`ask`, `auto` or `read-only`.")
+AUTO = Option("auto", "", "Short for `--mode auto`.")
+SESSION = Option("session", "NAME", "Use the conversation of this name.")
+NEW = Option("new", "", "Start a new conversation.")
+IMAGE = Option("image", "PATH", "Attach an image.", repeats=True)
+OUT = Option("out", "NAME", "Store the `Turn` in this variable.", Front.NOTEBOOK)
+ROOT = Option("root", "DIR", "The project's folder.", Front.TERMINAL)
+JSON = Option("json", "", "Print the result as JSON.", Front.TERMINAL)
+LIMIT = Option("limit", "N", "The most files to list; 10 by default.")
+BENCH = (
+    Option("model", "MODEL", "A model to try.", repeats=True),
+    Option(
+        "task",
+        "NAME",
+        "A packaged task, or a folder of your own; all packaged ones by default.",
+        repeats=True,
+    ),
+    Option("repeats", "N", "Runs of each task."),
+    Option("results", "FILE", "Save each run here as it finishes, and resume from it."),
+)
+
+_COMMANDS = (
+    Command(
+        "run",
+        "PROMPT",
+        "Run one turn.",
+        "turns",
+        (MODEL, MODE, AUTO, SESSION, NEW, IMAGE, OUT),
+        takes_prose=True,
+    ),
+    Command("demo", "", "Repair a temporary copy of a sample project.", "demo", (MODEL,)),
+    Command("models", "", "List the models within reach.", "models"),
+    Command("use", "MODEL", "Choose this project's model.", "models"),
+    Command("doctor", "", "Check the set-up, and name the cure for each fault.", "models"),
+    Command("download", "NAME", "Download a Gemma GGUF, with an Ollama Modelfile.", "models"),
+    Command("sessions", "", "List this project's conversations.", "conversations"),
+    Command("resume", "NAME", "Go on with a conversation.", "conversations"),
+    Command(
+        "compact", "", "Summarise the conversation, to make room.", "conversations", (SESSION,), acts=True
+    ),
+    Command("usage", "", "Show tokens and estimated cost by turn.", "conversations", (SESSION,)),
+    Command("record", "FILE", "Save the replies, to play as `replay/FILE`.", "conversations", (SESSION,)),
+    Command("diff", "", "Show the changes that `undo` would take back.", "turns", (SESSION,)),
+    Command("undo", "", "Take back the last turn's file and cell changes.", "turns", (SESSION,), acts=True),
+    Command(
+        "fix", "", "Repair the cause of the last exception.", "kernel", (MODEL, MODE, AUTO, OUT), Front.KERNEL
+    ),
+    Command(
+        "keep", "", "Insert the code that the last turn ran as a cell.", "kernel", (), Front.KERNEL, acts=True
+    ),
+    Command("reload", "", "Reload the imported modules that the agent changed.", "kernel", (), Front.KERNEL),
+    Command("index", "", "Build the code index.", "search"),
+    Command("search", "QUERY", "Search the code by words and meaning.", "search", (LIMIT,), takes_prose=True),
+    Command(
+        "bench", "", "Run the coding tasks against models.", "bench", BENCH, Front.NOTEBOOK | Front.TERMINAL
+    ),
+    Command("chat", "", "Show the chat panel.", "kernel", (), Front.NOTEBOOK),
+)
+
+
+def commands_in(front: Front) -> dict[str, Command]:
+    return {command.name: command for command in _COMMANDS if front in command.fronts}
+
+
+def usage_of(command: Command, front: Front) -> str:
+    rows = [(f"{flag} {option.value}", option.summary) for flag, option in command.options_in(front).items()]
+    return f"{command.name} {command.argument}".strip() + f": {command.summary}\n{_columns(rows)}".rstrip()
+
+
+def overview(front: Front) -> str:
+    return _columns([(f"{each.name} {each.argument}", each.summary) for each in commands_in(front).values()])
+
+
+def _columns(rows: list[tuple[str, str]]) -> str:
+    return "\n".join(f"  {name:<16} {summary}" for name, summary in rows)

@@ -1,0 +1,60 @@
+"""`%config CodeGem.NAME`, made from the one definition of each setting."""
+
+import functools
+from typing import Any
+
+from IPython.core.interactiveshell import InteractiveShell
+from traitlets import MetaHasTraits, TraitType
+from traitlets.config import Config, Configurable
+
+from codegem_jupyter.errors import CodeGemError
+from codegem_jupyter.settings import FIELDS, Settings
+
+
+@functools.cache
+def config_of(shell: InteractiveShell) -> dict[str, object]:
+    """The settings made in this kernel."""
+    return {}
+
+
+class BadSetting(BaseException):
+    """`%config` only logs an `Exception`. A mistyped `local_only` has to stop Run All."""
+
+    _render_traceback_ = CodeGemError._render_traceback_
+
+
+class _Setting(TraitType[Any, Any]):
+    """Shows the value in force, from wherever it comes."""
+
+    def get(self, obj: Any, cls: Any = None) -> Any:
+        return getattr(Settings.load(obj.values), str(self.name))
+
+    def set(self, obj: Any, value: Any) -> None:
+        obj.values[self.name] = value
+
+
+_Settings: Any = MetaHasTraits(
+    "_Settings",
+    (Configurable,),
+    {
+        name: _Setting(getattr(Settings(), name), help=field.metadata["doc"]).tag(config=True)
+        for name, field in FIELDS.items()
+    },
+)
+
+
+class CodeGem(_Settings):  # type: ignore[misc]
+    """The coding agent."""
+
+    def __init__(self, shell: InteractiveShell) -> None:
+        super().__init__()
+        self.values = config_of(shell)
+        self.update_config(shell.config)
+
+    def update_config(self, config: Config) -> None:
+        values = dict(config.get("CodeGem", {}))
+        try:
+            Settings().updated(values)
+        except CodeGemError as error:
+            raise BadSetting(str(error)) from None
+        self.values.update(values)

@@ -1,0 +1,1 @@
+"""Conversations: an append-only log on disk, read as a tree of turns."""

@@ -1,0 +1,81 @@
+"""Which conversation a notebook (or the terminal) is in, and where each of its prompt cells last ran."""
+
+import json
+import re
+import uuid
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from codegem_jupyter.errors import CodeGemError
+from codegem_jupyter.folders import make_private, state_folder
+from codegem_jupyter.sessions.log import storing
+
+FORMAT = 1
+
+
+@dataclass
+class Bookmark:
+    root: Path
+    notebook: str = ""  # its path; empty for the terminal
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    current: str = ""
+    prompts: dict[str, str] = field(default_factory=dict)  # cell id -> conversation
+    commands: dict[str, str] = field(default_factory=dict)  # cell id -> the command that it has carried out
+    cell_ids: list[str] = field(default_factory=list)  # to recognise the notebook under another name
+
+    @classmethod
+    def of_terminal(cls, root: Path) -> "Bookmark":
+        return next((mark for mark in _all(root) if not mark.notebook), cls(root))
+
+    @classmethod
+    def of_notebook(cls, root: Path, notebook: Path, running_cell: str | None = None) -> "Bookmark":
+        """Follows a rename. A copy, or a new notebook under an old name, starts fresh."""
+        marks = [mark for mark in _all(root) if mark.notebook]
+        ids = _cell_ids(notebook)
+        known = {*(ids or ()), running_cell}
+        related = [mark for mark in marks if not known.isdisjoint([*mark.cell_ids, *mark.prompts])]
+        candidates = (
+            [mark for mark in related if mark.notebook == str(notebook)]
+            or [mark for mark in related if not Path(mark.notebook).exists()]
+            or [
+                mark
+                for mark in marks
+                if mark.notebook == str(notebook) and (ids is None or not mark.cell_ids)
+            ]
+        )
+        found = candidates[0] if candidates else cls(root)
+        found.notebook, found.cell_ids = str(notebook), ids or found.cell_ids
+        return found
+
+    def save(self) -> None:
+        path = _folder(self.root) / f"{self.id}.json"
+        content = {name: value for name, value in asdict(self).items() if name != "root"}
+        with storing(path):
+            draft = make_private(path.parent) / f"{uuid.uuid4().hex}.tmp"
+            draft.write_text(json.dumps({"format": FORMAT, **content}))
+            draft.replace(path)
+
+
+def _all(root: Path) -> list[Bookmark]:
+    """Newest first. A damaged one only costs the way to its conversation, which `resume` finds again."""
+    marks = []
+    for path in sorted(_folder(root).glob("*.json"), key=lambda path: -path.stat().st_mtime_ns):
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            content = json.loads(path.read_bytes())
+            if content.pop("format") > FORMAT:
+                raise CodeGemError(f"{path} was written by a newer CodeGem. Upgrade codegem-jupyter.")
+            marks.append(Bookmark(root, **content))
+    return marks
+
+
+def _cell_ids(notebook: Path) -> list[str] | None:
+    """None where the file cannot tell: it is unsaved, or of a format without ids."""
+    data = notebook.read_bytes() if notebook.is_file() else b""
+    # A scan, because parsing a large notebook would delay the first prompt.
+    ids = [found.decode() for found in re.findall(rb'"id": ?"([\w-]{1,64})"', data)]
+    return ids if ids or b'"cells": []' in data else None
+
+
+def _folder(root: Path) -> Path:
+    return state_folder(root) / "bookmarks"

@@ -1,0 +1,179 @@
+"""A conversation: every change is a record, written to the log first and applied to memory after."""
+
+import json
+import time
+import uuid
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from codegem_jupyter.errors import CodeGemError
+from codegem_jupyter.messages import JSONObject, Reply, ToolCall, ToolResult, UserMessage
+from codegem_jupyter.sessions import records
+from codegem_jupyter.sessions.log import Log
+from codegem_jupyter.sessions.turn_record import Compaction, Status, TurnRecord
+
+FORMAT = 1
+
+
+class Conversation:
+    def __init__(self, path: Path) -> None:
+        self._log = Log(path)
+        self._is_claimed = False
+        self._lines_seen = 0
+        self._load(self._log.lines())
+
+    @property
+    def name(self) -> str:
+        return self._log.path.stem
+
+    def claim(self, *, may_fork: bool = True) -> str | None:
+        """Take the right to write, forking if another process has it. Returns a notice of the fork."""
+        if self._is_claimed:
+            return None
+        taken, notice = self._log, None
+        if not taken.claim():
+            if not may_fork:
+                raise CodeGemError(
+                    f"{self.name} is open in another process. Do this there, or close it first."
+                )
+            self._log = Log(taken.path.with_stem(f"{self.name}-fork-{uuid.uuid4().hex[:4]}"))
+            self._log.claim()
+            self._log.append_lines(taken.lines())
+            notice = f"{taken.path.stem} is open in another process, so this is a fork of it: {self.name}."
+        if (lines := self._log.lines()) and len(lines) != self._lines_seen:  # another process has added to it
+            self._load(lines)
+        self._is_claimed = True
+        return notice
+
+    def close(self) -> None:
+        self._log.close()
+        self._is_claimed = False
+
+    def accepts(self, model: str) -> bool:
+        """A conversation belongs to one model. No name, or just its provider's, means that one."""
+        return not self.model or model in ("", self.model, self.model.partition("/")[0])
+
+    def branch(self) -> list[TurnRecord]:
+        """The turns that the model knows, oldest first."""
+        return self.head.lineage() if self.head else []
+
+    def attempt(self, cell: str) -> TurnRecord | None:
+        """The newest turn of a prompt cell, on any branch."""
+        return next((turn for turn in reversed(self.turns.values()) if turn.cell == cell), None)
+
+    def branching_point(self, cell: str | None, *, anew: bool) -> tuple[TurnRecord | None, list[TurnRecord]]:
+        """The turn that a new one follows, and the turns that thereby leave the context."""
+        branch = self.branch()
+        if anew:
+            return None, branch
+        kept = next((at for at, turn in enumerate(branch) if cell and turn.cell == cell), len(branch))
+        # A prompt that failed unanswered may be the cause, and would fail every later request too.
+        if kept and branch[kept - 1].status == "failed" and len(branch[kept - 1].messages) == 1:
+            kept -= 1
+        return (branch[kept - 1] if kept else None), branch[kept:]
+
+    def begin(self, model: str, system: str) -> None:
+        """Fix what never changes, if that has not happened yet."""
+        if not self.model:
+            self._write("conversation", format=FORMAT, model=model, system=system)
+
+    def add_turn(
+        self,
+        turn_id: str,
+        parent: TurnRecord | None,
+        request: UserMessage,
+        cell: str | None,
+        told: JSONObject,
+    ) -> TurnRecord:
+        self._write(
+            "turn",
+            turn=turn_id,
+            parent=parent and parent.id,
+            time=time.time(),
+            request=records.to_json(request),
+            cell=cell,
+            told=told,
+        )
+        return self.turns[turn_id]
+
+    def add_reply(self, turn: TurnRecord, reply: Reply) -> None:
+        self._write("reply", turn=turn.id, reply=records.to_json(reply))
+
+    def start_call(self, turn: TurnRecord, call: ToolCall) -> None:
+        # A lost `read` is harmless, and waiting for the disk would cost more than the call.
+        self._write("start", turn=turn.id, call=call.id, sync=call.name not in ("read", "search"))
+
+    def add_result(self, turn: TurnRecord, result: ToolResult) -> None:
+        self._write("result", turn=turn.id, result=records.to_json(result))
+
+    def add_compaction(self, turn: TurnRecord, compaction: Compaction) -> None:
+        self._write("compaction", turn=turn.id, compaction=records.to_json(compaction))
+
+    def end_turn(
+        self, turn: TurnRecord, status: Status, used: Mapping[str, str | None], inserted: Mapping[str, str]
+    ) -> None:
+        turn.close_calls()  # even if the disk is full, the history in memory must stay valid
+        seconds = round(time.time() - turn.time, 3)
+        self._write("end", turn=turn.id, status=status, seconds=seconds, used=used, inserted=inserted)
+
+    def add_news(self, text: str) -> None:
+        """Keep something to tell the model with the next prompt."""
+        self._write("news", text=text)
+
+    def _write(self, kind: str, *, sync: bool = False, **content: object) -> None:
+        record = {"kind": kind, **content}
+        self._log.append(record, sync=sync)
+        self._lines_seen += 1
+        self._apply(record)
+
+    def _load(self, lines: list[bytes]) -> None:
+        self.model = self.system = ""
+        self.turns: dict[str, TurnRecord] = {}
+        self.head: TurnRecord | None = None
+        self.news: list[str] = []
+        self._lines_seen = self.damaged_lines = len(lines)
+        for line in lines:
+            with suppress(ValueError, LookupError, TypeError):
+                self._apply(json.loads(line))
+                self.damaged_lines -= 1
+        for turn in self.turns.values():
+            turn.close_calls()
+
+    def _apply(self, record: JSONObject) -> None:
+        match record["kind"]:
+            case "conversation":
+                if record["format"] > FORMAT:
+                    raise CodeGemError(
+                        f"The conversation {self.name} is in a newer format ({record['format']}). "
+                        "Upgrade codegem-jupyter to open it."
+                    )
+                self.model, self.system = record["model"], record["system"]
+            case "turn":
+                # If the parent's line is damaged, the turn before it is the best guess.
+                parent = self.turns.get(record["parent"], self.head) if record["parent"] else None
+                request = records.user_message(record["request"])
+                self.head = TurnRecord(
+                    record["turn"], parent, record["time"], request, record["cell"], record["told"]
+                )
+                self.turns[self.head.id] = self.head
+                self.news = []
+            case "news":
+                self.news.append(record["text"])
+            case _:
+                _apply_to_turn(self.turns[record["turn"]], record)
+
+
+def _apply_to_turn(turn: TurnRecord, record: JSONObject) -> None:
+    match record["kind"]:
+        case "reply":
+            turn.add_reply(records.reply(record["reply"]))
+        case "start":
+            turn.start_call(record["call"])
+        case "result":
+            turn.add_result(records.result(record["result"]))
+        case "compaction":
+            turn.compactions.append(records.compaction(record["compaction"]))
+        case "end":
+            turn.status, turn.seconds = record["status"], record["seconds"]
+            turn.used, turn.inserted = dict(record["used"]), dict(record["inserted"])

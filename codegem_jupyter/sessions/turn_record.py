@@ -1,0 +1,77 @@
+"""One prompt and all that came of it, as the log holds it."""
+
+from collections import deque
+from dataclasses import dataclass, field
+from typing import Literal
+
+from codegem_jupyter.messages import JSONObject, Message, Reply, ToolCall, ToolResult, Usage, UserMessage
+
+Status = Literal["done", "failed", "stopped"]
+
+UNCERTAIN = (
+    "Uncertain: this call was started, but its result was lost. It may have run wholly or in part. "
+    "Inspect its effects before you retry it."
+)
+NOT_RUN = "Not run: the turn ended before this call began."
+
+
+@dataclass(frozen=True)
+class Compaction:
+    """How to show a branch in less room. Positions count the branch's messages from its start."""
+
+    shortened: int = 0  # results before this position are cut short
+    start: int = 0  # messages before this position give way to `opening`
+    opening: UserMessage | None = None
+    usage: Usage = field(default_factory=Usage)  # what the summary cost
+
+
+@dataclass(eq=False)
+class TurnRecord:
+    id: str
+    parent: "TurnRecord | None" = field(repr=False)
+    time: float
+    request: UserMessage
+    cell: str | None = None
+    told: JSONObject = field(default_factory=dict)  # what the model knew of the kernel as the turn began
+
+    messages: list[Message] = field(init=False, repr=False)
+    compactions: list[Compaction] = field(default_factory=list)
+    status: Status = "stopped"
+    seconds: float = 0
+    used: dict[str, str | None] = field(default_factory=dict)  # fingerprints of what the answer rests on
+    inserted: dict[str, str] = field(default_factory=dict)  # the source of each new cell, by id
+
+    def __post_init__(self) -> None:
+        self.messages = [self.request]
+        self.open_calls: deque[ToolCall] = deque()
+        self.running: str | None = None
+
+    def add_reply(self, reply: Reply) -> None:
+        self.close_calls()
+        self.messages.append(reply)
+        self.open_calls.extend(reply.calls)
+
+    def add_result(self, result: ToolResult) -> None:
+        if any(call.id == result.call_id for call in self.open_calls):
+            self.close_calls(before=result.call_id)
+            self.open_calls.popleft()
+            self.messages.append(result)
+
+    def start_call(self, call_id: str) -> None:
+        self.close_calls(before=call_id)
+        self.running = call_id
+
+    def close_calls(self, before: str | None = None) -> None:
+        """Answer the calls whose result never came: servers refuse a history with an open call."""
+        while self.open_calls and self.open_calls[0].id != before:
+            call = self.open_calls.popleft()
+            text = UNCERTAIN if call.id == self.running else NOT_RUN
+            self.messages.append(ToolResult(call.id, call.name, text, failed=True))
+        self.running = None
+
+    def lineage(self) -> "list[TurnRecord]":
+        """The branch that ends in this turn, oldest first."""
+        turns = [self]
+        while parent := turns[-1].parent:
+            turns.append(parent)
+        return turns[::-1]
