@@ -1,12 +1,15 @@
 """Reading and replacing one file on disk."""
 
 import codecs
+import glob
 import os
 import re
 import shutil
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from difflib import get_close_matches
+from itertools import islice
 from pathlib import Path
 
 from codegem_jupyter.errors import ToolError
@@ -50,6 +53,21 @@ def read_bytes(path: Path, limit: int = LARGEST_NOTEBOOK) -> bytes | None:
         return path.read_bytes()
 
 
+def read_existing(path: Path, limit: int = LARGEST_NOTEBOOK) -> bytes:
+    if (data := read_bytes(path, limit)) is None:
+        raise missing(path)
+    return data
+
+
+def missing(path: Path) -> ToolError:
+    names = []
+    with suppress(OSError):
+        names = [entry.name for entry in islice(path.parent.iterdir(), 2000)]
+    similar = get_close_matches(path.name, names, n=1, cutoff=0.7)
+    cure = f"Did you mean {printable(similar[0])}?" if similar else "Look for it with `search` and `files`."
+    return ToolError(f"{path} does not exist. {cure}")
+
+
 def decode(data: bytes, path: Path) -> str:
     """The text without its BOM. Bytes that are not UTF-8 become surrogates, which `encode` turns back."""
     if b"\0" in data[:SNIFFED]:
@@ -89,8 +107,12 @@ def replace_file(path: Path, data: bytes) -> None:
         _overwrite(path, data)
     else:
         _swap_in(path, data, status)
-    if path.suffix == ".py":
-        _drop_bytecode(path)
+    _drop_bytecode(path)
+
+
+def remove_file(path: Path) -> None:
+    path.unlink()
+    _drop_bytecode(path)
 
 
 def _swap_in(path: Path, data: bytes, status: os.stat_result | None) -> None:
@@ -129,7 +151,7 @@ def _write_in_place(path: Path, data: bytes) -> None:
 
 def _drop_bytecode(source: Path) -> None:
     """Python trusts bytecode whose source has the same size and second, as after a quick one-letter fix."""
-    with suppress(OSError):
-        for cached in (source.parent / "__pycache__").iterdir():
-            if cached.name.startswith(f"{source.stem}.") and cached.suffix == ".pyc":
+    if source.suffix == ".py":
+        with suppress(OSError):
+            for cached in source.parent.glob(f"__pycache__/{glob.escape(source.stem)}.*.pyc"):
                 cached.unlink()

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from codegem_jupyter.errors import ToolError
 from codegem_jupyter.messages import JSONObject
-from codegem_jupyter.workspace.files import read_bytes, split_lines
+from codegem_jupyter.workspace.files import read_existing, split_lines
 from codegem_jupyter.workspace.host import Cell, CellChange
 
 EMPTY = """{
@@ -38,9 +38,7 @@ def is_notebook(path: Path) -> bool:
 
 def notebook_cells(path: Path) -> list[Cell]:
     """The cells of a notebook on disk, unmasked. Raises `ToolError` if it cannot be read as one."""
-    if (data := read_bytes(path)) is None:
-        raise ToolError(f"{path} does not exist.")
-    return NotebookFile(data, path).cells
+    return NotebookFile(read_existing(path), path).cells
 
 
 class NotebookFile:
@@ -117,13 +115,13 @@ def _cells(notebook: JSONObject) -> list[Cell]:
             raise ValueError(f"the cell type {cell['cell_type']!r} is unknown")
         outputs = tuple(output for output in cell.get("outputs") or () if isinstance(output, dict))
         count = cell.get("execution_count")
-        unique = name if uses[name] == 1 else f"{name}.{uses[name]}"
+        unique = name if uses[name] == 1 else f"{name}-{uses[name]}"
         cells.append(Cell(unique, cell["cell_type"], source, outputs, count if type(count) is int else None))
     return cells
 
 
 def _from_format_3(cell: JSONObject) -> JSONObject:
-    source = "".join(cell.get("input", cell.get("source", "")))
+    source = "".join(cell.get("input") or cell.get("source") or "")
     if cell["cell_type"] == "heading":
         return {"cell_type": "markdown", "source": f"{'#' * min(cell.get('level', 1), 6)} {source}"}
     media = {"text": "text/plain", "html": "text/html", "png": "image/png", "jpeg": "image/jpeg"}

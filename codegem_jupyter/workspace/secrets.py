@@ -60,7 +60,7 @@ class Span(NamedTuple):
 
 def child_environment() -> dict[str, str]:
     """The current environment without the keys of model providers."""
-    keys = {f"{provider}_API_KEY" for provider in PROVIDERS}
+    keys = {f"{provider}_API_KEY" for provider in PROVIDERS} | {"LM_API_TOKEN"}
     return {name: value for name, value in os.environ.items() if name not in keys}
 
 
@@ -86,16 +86,22 @@ class Secrets:
         secrets.refresh()
         return secrets
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Secrets) and self._masks == other._masks
+
     def refresh(self) -> None:
         """Add the secrets that have appeared since, as a command may have made some."""
         self.learn(os.environ)
         for path in self._env_files:
             with suppress(OSError):
                 if path.is_file():
-                    self.learn_env_file(path.read_text("utf-8-sig", "replace"))
+                    self.learn_file(path, path.read_text("utf-8-sig", "replace"))
 
-    def learn_env_file(self, text: str) -> None:
-        for name, double_quoted, single_quoted, bare in _ASSIGNMENT.findall(text):
+    def learn_file(self, path: Path, *contents: str) -> None:
+        """Add the secrets in what `path` holds or held, if it is a `.env` file."""
+        if not is_env_file(path.name):
+            return
+        for name, double_quoted, single_quoted, bare in _ASSIGNMENT.findall("\n".join(contents)):
             value = double_quoted or single_quoted or re.split(r"\s#", bare)[0].strip()
             self.learn({name: value})
             self.learn({name: double_quoted.replace("\\n", "\n").replace('\\"', '"')})
@@ -157,7 +163,7 @@ class Secrets:
         """Put back the secrets in `text`, which a model wrote after reading `source` masked."""
         if not _MASK.search(text):
             return text
-        meanings = {mask: {mask} for mask in _MASK.findall(source)}
+        meanings: dict[str, set[str]] = {mask: {mask} for mask in _MASK.findall(source)}
         for start, end, mask in self.spans(source):
             meanings.setdefault(mask, set()).add(source[start:end])
 
@@ -171,13 +177,12 @@ class Secrets:
 
         return _MASK.sub(meaning, text)
 
-    def exposes(self, before: str, after: str) -> bool:
-        """Whether a secret of `before` has moved to a place in `after` where it would not be masked."""
-        values = {before[start:end] for start, end, _ in self.spans(before)}
-        if not values:
-            return False
-        shown_before, shown_after = self.mask(before), self.mask(after)
-        return any(value in shown_after and value not in shown_before for value in values - set(self._places))
+    def refuse_exposure(self, before: str, after: str) -> None:
+        """Stop an edit that moves a password out of its URL, where alone it is recognised."""
+        for url in _url_passwords(before):
+            secret = url["secret"]
+            if secret in after and secret in self.mask(after) and secret not in self.mask(before):
+                raise ToolError("Nothing was changed: that would expose a password. Ask the user to move it.")
 
 
 def _is_secret_name(name: str) -> bool:

@@ -1,0 +1,117 @@
+"""The `read` tool: text by pages, notebooks as cells, images, and a folder's names."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from codegem_jupyter.errors import ToolError
+from codegem_jupyter.messages import JSONObject, ToolSpec
+from codegem_jupyter.text import counted
+from codegem_jupyter.tools.base import Access, Outcome, object_schema
+from codegem_jupyter.tools.file_tool import FileTool, aliases
+from codegem_jupyter.workspace import files
+from codegem_jupyter.workspace.documents import NotebookDocument, TextDocument, open_document
+from codegem_jupyter.workspace.images import is_image, read_image
+from codegem_jupyter.workspace.notebook_file import is_notebook
+
+FOOTER_ROOM = 250
+
+
+@dataclass(frozen=True)
+class Page:
+    text: str
+    rows: range  # the lines that it shows whole, counted from 0
+
+
+class Read(FileTool):
+    spec = ToolSpec(
+        "read",
+        "Read a text file, notebook or image, or list a folder.",
+        object_schema(
+            "path",
+            path=("string", "File or folder"),
+            offset=("integer", "First line, from 1"),
+            limit=("integer", "Most lines"),
+        ),
+    )
+    example: JSONObject = {"path": "src/app.py"}  # noqa: RUF012
+    aliases = aliases(offset="start_line line_start start from_line", limit="max_lines num_lines n_lines")
+
+    def access(self, arguments: JSONObject) -> Access:
+        return self._reading(arguments["path"], "Read")
+
+    async def run(self, path: str, offset: int = 1, limit: int = 0) -> Outcome:
+        target = self.workspace.resolve(path)
+        if offset < 0 or limit < 0:
+            raise ToolError("`offset` and `limit` cannot be negative. The first line is 1.")
+        if is_image(target):
+            summary = f"The image {self.workspace.name(target)}"
+            return Outcome(summary, images=(read_image(target),), files=(target,))
+        with files.reporting("read", target):
+            if target.is_dir():
+                return Outcome(self._page(_listing(target), offset, limit).text)
+            try:
+                return Outcome(await self._read(target, offset, limit), files=(target,))
+            except files.TooLargeError as error:
+                if is_notebook(target):
+                    raise
+                return Outcome(self._beginning(target, limit, str(error)), files=(target,))
+
+    async def _read(self, path: Path, offset: int, limit: int) -> str:
+        document = await open_document(self.workspace, path)
+        if not document.exists:
+            raise files.missing(path)
+        if isinstance(document, NotebookDocument):
+            return self._page(files.split_lines("".join(document.render())), offset, limit).text
+        return self._read_text(document, offset, limit)
+
+    def _read_text(self, document: TextDocument, offset: int, limit: int) -> str:
+        page = self._page(files.split_lines(document.text), offset, limit)
+        self.workspace.reads.note(document.path, document.text, page.rows)
+        if not files.is_valid(document.text):
+            return f"{page.text}\n[This file is not UTF-8: \ufffd marks bytes that cannot be shown.]"
+        return page.text
+
+    def _beginning(self, path: Path, limit: int, reason: str) -> str:
+        """The first lines of a huge file, which is often all that is wanted of a table."""
+        with path.open("rb") as file:
+            text = files.decode(file.read(files.MB), path)
+        room = (self.workspace.output_limit - FOOTER_ROOM - len(reason)) // 2
+        lines = files.split_lines(self._shown(text)[:room])[: limit or 20]
+        return f"{''.join(lines).rstrip()}\n[Only the beginning is shown. {reason}]"
+
+    def _shown(self, text: str) -> str:
+        return files.printable(self.workspace.secrets.mask(text)).replace("\r\n", "\n")
+
+    def _page(self, lines: Sequence[str], offset: int, limit: int) -> Page:
+        if not lines:
+            return Page("[Empty.]", range(0))
+        first, room = max(offset - 1, 0), self.workspace.output_limit - FOOTER_ROOM
+        if first >= len(lines):
+            raise ToolError(f"`offset` is {offset}, but there are only {counted(len(lines), 'line')}.")
+        wanted = lines[first : first + min(limit or room, room)]
+        text = self._shown("".join(wanted[: _fitting(wanted, room) + 1]))
+        shown = files.split_lines(text)
+        rows = range(first, first + _fitting(shown, room))
+        if len(rows) == len(lines):
+            return Page(text, rows)
+        last = max(rows.stop, first + 1)
+        onward = f" Continue with offset={last + 1}." if last < len(lines) else ""
+        if not rows:
+            note = f"Line {last} of {len(lines)} is cut at {room:,} characters; `search` shows other parts."
+            return Page(f"{text[:room]}\n[{note}{onward}]", rows)
+        body = "".join(shown[: len(rows)]).removesuffix("\n")
+        return Page(f"{body}\n[Lines {first + 1}-{last} of {len(lines)}.{onward}]", rows)
+
+
+def _fitting(lines: Sequence[str], room: int) -> int:
+    for count, line in enumerate(lines):
+        if (room := room - len(line)) < 0:
+            return count
+    return len(lines)
+
+
+def _listing(folder: Path) -> list[str]:
+    with os.scandir(folder) as entries:
+        return sorted(f"{entry.name}{'/' * entry.is_dir(follow_symlinks=False)}\n" for entry in entries)

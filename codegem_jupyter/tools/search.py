@@ -1,0 +1,200 @@
+"""The `search` tool: lines by regular expression, files by name, or code by meaning."""
+
+import os
+import re
+import threading
+import warnings
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate, groupby, takewhile
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from codegem_jupyter.errors import CodeGemError, ToolError
+from codegem_jupyter.messages import JSONObject, ToolSpec
+from codegem_jupyter.text import clipped, counted
+from codegem_jupyter.tools.base import Access, Outcome, object_schema
+from codegem_jupyter.tools.file_tool import FileTool, aliases
+from codegem_jupyter.workspace import files as disk
+from codegem_jupyter.workspace.documents import NotebookDocument, TextDocument, live_cells
+from codegem_jupyter.workspace.grep import Hit, Source, grep
+from codegem_jupyter.workspace.notebook_file import is_notebook
+from codegem_jupyter.workspace.selection import off_the_loop, select
+
+if TYPE_CHECKING:
+    from codegem_jupyter.retrieval import Results
+
+LINE_WIDTH = 200
+MOST_IN_A_FILE = 20  # so that one data file cannot crowd out the code
+MOST_PASSAGES = 8
+NOTE_ROOM = 500
+LONGEST_PATTERN = 4_000
+IGNORED = "Ignored files are left out: name one as `path`, or `read` its folder."
+
+
+@dataclass
+class Corpus:
+    """What one text search looks at."""
+
+    sources: list[Source] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
+    cell_ends: dict[str, tuple[list[int], list[str]]] = field(default_factory=dict)  # last lines, ids
+
+    def add_notebook(self, path: str, notebook: NotebookDocument) -> None:
+        texts = notebook.render()
+        self.sources.append(Source(path, "".join(texts)))
+        ends = list(accumulate(text.count("\n") for text in texts))
+        self.cell_ends[path] = ends, [cell.id for cell in notebook.cells]
+
+    def place(self, hit: Hit) -> str:
+        if hit.source.path not in self.cell_ends:
+            return str(hit.number)
+        ends, ids = self.cell_ends[hit.source.path]
+        return f"{hit.number} [{ids[bisect_left(ends, hit.number)]}]"
+
+
+class Search(FileTool):
+    spec = ToolSpec(
+        "search",
+        "Find lines in the project's files and notebooks.",
+        object_schema(
+            "pattern",
+            pattern=("string", "Regular expression"),
+            path=("string", "Only this folder or file"),
+            files=("boolean", "Find file names; pattern is a glob"),
+            semantic=("boolean", "Find code by meaning; pattern is a question"),
+        ),
+    )
+    example: JSONObject = {"pattern": "def total", "path": "src"}  # noqa: RUF012
+    aliases = aliases(pattern="query regex text search term", path="dir directory folder dir_path")
+
+    def access(self, arguments: JSONObject) -> Access:
+        return self._reading(arguments.get("path", ""), f"Search for {arguments['pattern']!r} in")
+
+    async def run(self, pattern: str, path: str = "", files: bool = False, semantic: bool = False) -> Outcome:
+        target = self.workspace.resolve(path)
+        if len(pattern) > LONGEST_PATTERN or not disk.is_valid(pattern) or not (pattern or files):
+            raise ToolError(f"`pattern` must be text of 1 to {LONGEST_PATTERN:,} characters.")
+        with disk.reporting("search", target):
+            if files:
+                return await self._by_name(pattern, target)
+            return await (self._by_meaning if semantic else self._by_text)(pattern, target)
+
+    async def _by_name(self, glob: str, target: Path) -> Outcome:
+        paths = await select(self.workspace, target, glob)
+        if not paths:
+            return Outcome(f"No file matches. {IGNORED}")
+        names = self._fitting([self.workspace.name(Path(path)) for path in paths[: self._most()]])
+        if len(names) < len(paths):
+            names.append(f"[{len(names)} of {counted(len(paths), 'file')}. Narrow `pattern` or `path`.]")
+        return Outcome(self._bounded("\n".join(names)))
+
+    async def _by_text(self, pattern: str, target: Path) -> Outcome:
+        corpus = await self._corpus(target)
+        per_file = MOST_IN_A_FILE if len(corpus.sources) > 1 else self._most()
+        hits: list[Hit] = []
+        for reading in _readings(pattern):
+            if hits := await grep(reading, corpus.sources, self._most(), per_file + 1):
+                break
+        lines = self._listing(hits, corpus, per_file)
+        shown = self._fitting(lines) or [f"No match. Start `pattern` with (?i) for any case. {IGNORED}"]
+        if len(shown) < len(lines) or len(hits) == self._most():
+            shown.append("[There are more matches. Narrow `pattern` or `path`.]")
+        if corpus.skipped:
+            shown.append(
+                f"[Too large or damaged, and not searched: {clipped(', '.join(corpus.skipped), 200)}]"
+            )
+        paths = dict.fromkeys(hit.source.path for hit in hits)
+        return Outcome(self._bounded("\n".join(shown)), files=tuple(map(Path, paths)))
+
+    async def _corpus(self, target: Path) -> Corpus:
+        workspace, corpus = self.workspace, Corpus()
+        if is_notebook(target) and not target.is_dir():
+            notebook = NotebookDocument(workspace, target, await live_cells(workspace, target))
+            if not notebook.exists:
+                raise disk.missing(target)
+            corpus.add_notebook(str(target), notebook)
+            return corpus
+        if target.exists() and not target.is_dir():
+            return Corpus([Source(str(target), TextDocument(workspace, target).text)])
+        paths = await select(workspace, target)
+        notebooks = [path for path in paths if path.lower().endswith(".ipynb")]
+        live = {path: await live_cells(workspace, Path(path)) for path in notebooks}
+
+        def gather(stop: threading.Event) -> Corpus:
+            for path in takewhile(lambda _: not stop.is_set(), paths):
+                try:
+                    if path in live:
+                        corpus.add_notebook(path, NotebookDocument(workspace, Path(path), live[path]))
+                    elif os.stat(path).st_size <= disk.LARGEST_TEXT:  # noqa: PTH116
+                        corpus.sources.append(Source(path))
+                    else:
+                        corpus.skipped.append(workspace.name(Path(path)))
+                except (ToolError, OSError):
+                    corpus.skipped.append(workspace.name(Path(path)))
+            return corpus
+
+        return await off_the_loop(gather)
+
+    def _listing(self, hits: Sequence[Hit], corpus: Corpus, per_file: int) -> list[str]:
+        lines = []
+        for path, group in groupby(hits, key=lambda hit: hit.source.path):
+            name, found = self.workspace.name(Path(path)), list(group)
+            lines += [f"{name}:{corpus.place(hit)}: {self._excerpt(hit)}" for hit in found[:per_file]]
+            if len(found) > per_file:
+                lines.append(f"[{name} has more matches. Name it as `path` to see them.]")
+        return lines
+
+    def _excerpt(self, hit: Hit) -> str:
+        mask = self.workspace.secrets.mask
+        line = mask(hit.line)
+        if len(line) <= LINE_WIDTH:
+            return line
+        start = max(len(mask(hit.line[: hit.column])) - LINE_WIDTH // 3, 0)
+        return (
+            f"{'…' * (start > 0)}{line[start : start + LINE_WIDTH]}{'…' * (start + LINE_WIDTH < len(line))}"
+        )
+
+    async def _by_meaning(self, question: str, target: Path) -> Outcome:
+        workspace = self.workspace
+        if not workspace.may_read(target):
+            raise ToolError("Only the project is indexed. Search elsewhere without `semantic`.")
+        if not target.exists():
+            raise disk.missing(target)
+
+        def find(stop: threading.Event) -> "Results":
+            from codegem_jupyter.retrieval import CodeIndex
+
+            index = CodeIndex.shared(workspace.root, workspace.settings)
+            return index.find(question, MOST_PASSAGES, under=target, cancel=stop)
+
+        try:
+            results = await off_the_loop(find)
+        except CodeGemError as error:
+            raise ToolError(str(error)) from None
+        passages, room = [], (workspace.output_limit - NOTE_ROOM) // 5
+        for hit in results.hits:
+            place = workspace.name(workspace.root / hit.path) + hit.reference.removeprefix(hit.path)
+            passages.append(f"{place}\n{clipped(workspace.secrets.mask(hit.excerpt), room).rstrip()}\n")
+        text = "\n".join([*(self._fitting(passages) or ["No match."]), f"[{results.coverage}]"])
+        paths = dict.fromkeys(workspace.root / hit.path for hit in results.hits)
+        return Outcome(self._bounded(text), files=tuple(paths))
+
+    def _most(self) -> int:
+        return self.workspace.output_limit // 20
+
+    def _fitting(self, lines: Sequence[str]) -> list[str]:
+        ends = list(accumulate(len(line) + 1 for line in lines))
+        return list(lines[: bisect_left(ends, self.workspace.output_limit - NOTE_ROOM)])
+
+
+def _readings(pattern: str) -> list[str]:
+    """The pattern as an expression and then as plain text, for models often mean `f(x)` literally."""
+    literal = re.sub(r"[\\.^$*+?{}\[\]()|]", r"\\\g<0>", pattern)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            re.compile(pattern)
+    except (re.error, RecursionError, OverflowError):
+        return [literal]
+    return list(dict.fromkeys((pattern, literal)))

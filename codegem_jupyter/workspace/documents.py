@@ -1,0 +1,164 @@
+"""A text file or a notebook, opened as text for one tool call."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from codegem_jupyter.errors import ToolError
+from codegem_jupyter.workspace import checks, files, matching, notebook_view
+from codegem_jupyter.workspace.host import Cell, CellChange
+from codegem_jupyter.workspace.notebook_file import NotebookFile, is_notebook
+from codegem_jupyter.workspace.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Saved:
+    text: str
+    remarks: Sequence[str]  # for the model
+
+
+class TextDocument:
+    def __init__(self, workspace: Workspace, path: Path) -> None:
+        self._workspace = workspace
+        self.path = path
+        self._data = files.read_bytes(path, files.LARGEST_TEXT)
+        self.exists = self._data is not None
+        self.text = files.decode(self._data or b"", path)
+        workspace.secrets.learn_file(path, self.text)
+
+    def fixed_spans(self) -> list[tuple[int, int]]:
+        return []
+
+    def place(self, offset: int) -> str:
+        number = self.text.count("\n", 0, offset) + 1
+        return f"line {number}"
+
+    async def append(self, addition: str) -> Saved:
+        separator = "\n" if self.text and not self.text.endswith("\n") and addition[:1] not in "\r\n" else ""
+        if self.text:
+            ending = matching.ending_at(self.text, len(self.text))
+            addition = matching.with_line_feeds(separator + addition).replace("\n", ending)
+        return await self.save(self.text + addition)
+
+    async def save(self, text: str) -> Saved:
+        workspace, path = self._workspace, self.path
+        was_known = workspace.reads.knows(path, self.text)
+        workspace.secrets.learn_file(path, text)
+        workspace.secrets.refuse_exposure(self.text, text)
+        workspace.save(path, self._data, text)
+        if was_known:
+            workspace.reads.note(path, text)
+        else:
+            workspace.reads.pop(path, None)
+        error = checks.new_syntax_error(path.suffix, self.text, text)
+        return Saved(text, [f"New syntax error: {error}"] if error else [])
+
+
+class NotebookDocument:
+    """Its `text` is the view without outputs."""
+
+    def __init__(self, workspace: Workspace, path: Path, live_cells: list[Cell] | None) -> None:
+        self._workspace = workspace
+        self.path = path
+        self._is_running = workspace.editor is not None and workspace.editor.running == path
+        self._editor = workspace.editor if live_cells is not None else None
+        self._data = None if self._editor else files.read_bytes(path)
+        self._file = NotebookFile(self._data or b"", path)
+        self.exists = live_cells is not None or self._data is not None
+        self.cells = self._file.cells if live_cells is None else live_cells
+        self.text = notebook_view.sources(self.cells)
+
+    def render(self) -> list[str]:
+        workspace = self._workspace
+        return notebook_view.render(self.cells, workspace.secrets, outputs=workspace.settings.share_values)
+
+    def fixed_spans(self) -> list[tuple[int, int]]:
+        spans = notebook_view.fixed_spans(self.text)
+        # A prompt often quotes the code that it is about, and that is not the place to edit.
+        for cell in self.cells:
+            if cell.id == self._prompt_cell() and cell.source.lstrip().startswith(("%%codegem", "%codegem")):
+                text = notebook_view.cell_text(cell)
+                start = self.text.index(text)
+                spans.append((start, start + len(text) - 1))
+        return spans
+
+    def place(self, offset: int) -> str:
+        for cell in self.cells:
+            if (offset := offset - len(notebook_view.cell_text(cell))) < 0:
+                return f"cell [{cell.id}]"
+        return "the end"
+
+    def _prompt_cell(self) -> str | None:
+        return self._editor.prompt_cell if self._editor and self._is_running else None
+
+    async def append(self, addition: str) -> Saved:
+        added, ids = notebook_view.parse(addition), [cell.id for cell in self.cells]
+        prompt = self._prompt_cell()
+        anchors = [name for name in (self._workspace.last_appended, prompt) if prompt and name in ids]
+        position = ids.index(anchors[0]) + 1 if anchors else len(ids)
+        saved = await self._save_cells([*self.cells[:position], *added, *self.cells[position:]])
+        if prompt and added:
+            self._workspace.last_appended = added[-1].id
+        return saved
+
+    async def save(self, text: str) -> Saved:
+        return await self._save_cells(notebook_view.parse(text, self.cells))
+
+    async def _save_cells(self, cells: list[Cell]) -> Saved:
+        changes = notebook_view.changes(self.cells, cells)
+        if self.exists and not changes:
+            raise ToolError("Nothing was changed: every cell would stay as it is.")
+        self._workspace.secrets.refuse_exposure(self.text, notebook_view.sources(cells))
+        self._refuse_remote_resources(changes)
+        stored = await self._store(changes) or cells
+        # A file without ids names its cells anew, and the model must learn the names that will last.
+        names = {cell.id: kept.id for cell, kept in zip(cells, stored, strict=True)}
+        remarks = [remark for change in changes for remark in self._remarks(change, names)]
+        return Saved(notebook_view.sources(stored), remarks)
+
+    def _refuse_remote_resources(self, changes: Sequence[CellChange]) -> None:
+        markdown = (cell.source for cell in self.cells if cell.kind == "markdown")
+        known = {resource for source in markdown for resource in checks.remote_resources(source)}
+        for change in changes:
+            if change.new and change.kind != "code":
+                checks.refuse_remote_resources(known, change.new)
+
+    async def _store(self, changes: Sequence[CellChange]) -> list[Cell] | None:
+        workspace, path = self._workspace, self.path
+        if self._editor:
+            with workspace.undo.recording_cells(workspace.turn_id, path, changes):
+                await self._editor.apply(path, changes)
+            return None
+        if self._is_running:
+            raise ToolError(
+                f"{workspace.name(path)} is the running notebook, and its editor does not answer. "
+                "Give the code in your answer instead."
+            )
+        text = self._file.changed(changes)
+        cells = NotebookFile(files.encode(text, None), path).cells  # so nothing unreadable is ever saved
+        workspace.save(path, self._data, text)
+        return cells
+
+    def _remarks(self, change: CellChange, names: dict[str, str]) -> list[str]:
+        name = names.get(change.id, change.id)
+        if change.new is None:
+            return [] if change.id in names else [f"Deleted cell [{name}]."]
+        remarks = [f"{'Added' if change.old is None else 'Changed'} cell [{name}]."]
+        is_python = self._is_running if self._editor else self._file.is_python
+        if change.kind == "code" and is_python:  # noqa: SIM102
+            if error := checks.new_syntax_error(".ipynb", change.old or "", change.new):
+                remarks.append(f"New syntax error in it: {error}")
+        return remarks
+
+
+Document = TextDocument | NotebookDocument
+
+
+async def open_document(workspace: Workspace, path: Path) -> Document:
+    if not is_notebook(path):
+        return TextDocument(workspace, path)
+    return NotebookDocument(workspace, path, await live_cells(workspace, path))
+
+
+async def live_cells(workspace: Workspace, path: Path) -> list[Cell] | None:
+    return await workspace.editor.cells(path) if workspace.editor else None

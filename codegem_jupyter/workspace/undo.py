@@ -1,0 +1,204 @@
+"""Showing and taking back a turn's changes. Whatever the user has changed since stays."""
+
+import threading
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass, field, replace
+from itertools import takewhile
+from pathlib import Path
+
+from codegem_jupyter.errors import CodeGemError, ToolError
+from codegem_jupyter.folders import state_folder
+from codegem_jupyter.workspace import diffs, files, notebook_view
+from codegem_jupyter.workspace.host import Cell, CellChange, Editor
+from codegem_jupyter.workspace.notebook_file import NotebookFile, is_notebook
+from codegem_jupyter.workspace.secrets import Secrets
+from codegem_jupyter.workspace.undo_store import Change, FileWrite, LiveEdit, TurnFolder, digest, prune
+
+
+@dataclass(frozen=True)
+class Conflict:
+    path: Path
+    reason: str
+
+
+@dataclass(frozen=True)
+class UndoReport:
+    restored: list[Path] = field(default_factory=list)
+    conflicts: list[Conflict] = field(default_factory=list)
+
+
+class Undo:
+    def __init__(self, root: Path, editor: Callable[[], Editor | None]) -> None:
+        self._root = root
+        self._editor = editor
+        self._store = state_folder(root) / "undo"
+
+    def recording_write(
+        self, turn_id: str, path: Path, before: bytes | None, after: bytes
+    ) -> AbstractContextManager[None]:
+        turn = self._turn_to_record(turn_id)
+        new_folders = len(list(takewhile(lambda folder: not folder.exists(), path.parents)))
+        copy = None if before is None else turn.keep(before)
+        return turn.recording(FileWrite(path, copy, turn.keep(after), new_folders))
+
+    def recording_cells(
+        self, turn_id: str, path: Path, changes: Sequence[CellChange]
+    ) -> AbstractContextManager[None]:
+        return self._turn_to_record(turn_id).recording(LiveEdit(path, tuple(changes)))
+
+    def _turn_to_record(self, turn_id: str) -> TurnFolder:
+        turn = TurnFolder(self._store, turn_id)
+        if not turn.path.exists():
+            threading.Thread(target=prune, args=(self._store, turn.path), daemon=True).start()
+        return turn
+
+    def changed(self, turn_id: str) -> list[Path]:
+        """The files and notebooks that the turn changed, whether or not it has been undone."""
+        records = TurnFolder(self._store, turn_id).records()
+        return list(dict.fromkeys(record.change.path for record in records))
+
+    def is_undone(self, turn_id: str) -> bool:
+        """Whether `undo` has been run for the turn. Running it again retries the conflicts."""
+        return TurnFolder(self._store, turn_id).undo_mark.exists()
+
+    def diff(self, turn_id: str, secrets: Secrets) -> str:
+        """The turn's changes as a unified diff, masked. Notebooks appear as cells."""
+        turn, parts = TurnFolder(self._store, turn_id), []
+        for change in _joined([record.change for record in turn.records()]):
+            path = change.path
+            name = (path.relative_to(self._root) if path.is_relative_to(self._root) else path).as_posix()
+            for before, after in _texts(turn, change):
+                secrets.learn_file(path, before or "", after)
+                parts.append(diffs.unified(name, before and secrets.mask(before), secrets.mask(after)))
+        return "".join(parts)
+
+    async def undo(self, turn_id: str) -> UndoReport:
+        """Take back each change, latest first, for as long as its file still holds it."""
+        turn, report = TurnFolder(self._store, turn_id), UndoReport()
+        records = [record for record in turn.records() if not record.is_undone]
+        if records:
+            _mark_as_run(turn)
+        for path in dict.fromkeys(record.change.path for record in reversed(records)):
+            try:
+                for record in (record for record in reversed(records) if record.change.path == path):
+                    with files.reporting("restore", path):
+                        await self._take_back(turn, record.change)
+                        record.mark_undone()
+            except ToolError as error:
+                report.conflicts.insert(0, Conflict(path, str(error)))
+            else:
+                report.restored.insert(0, path)
+        return report
+
+    async def _take_back(self, turn: TurnFolder, change: Change) -> None:
+        path, editor = change.path, self._editor()
+        live = await editor.cells(path) if editor and is_notebook(path) else None
+        if editor and live is not None and isinstance(change, LiveEdit):
+            await _revert_cells(change, live, lambda inverse: editor.apply(path, inverse))
+        elif live is not None or (editor and editor.running == path):
+            raise ToolError(
+                "It is open in an editor, which would overwrite the file. Close it and undo again."
+            )
+        elif path.resolve() != path:
+            raise ToolError("It has been replaced by a link since.")
+        elif isinstance(change, LiveEdit):
+            await _revert_saved_cells(change)
+        else:
+            _revert_write(turn, change)
+
+
+def _mark_as_run(turn: TurnFolder) -> None:
+    try:
+        turn.undo_mark.touch()
+    except OSError as error:
+        raise CodeGemError(
+            f"Nothing was undone, because {turn.path} cannot be written: {error.strerror}. "
+            "Make it writable and undo again."
+        ) from None
+
+
+def _revert_write(turn: TurnFolder, write: FileWrite) -> None:
+    data = files.read_bytes(write.path)
+    current = None if data is None else digest(data)
+    if current == write.before:  # a crash came before the write, or the user has reverted it
+        return
+    if current != write.after:
+        raise ToolError("It was changed or removed after the agent wrote it.")
+    if write.before is None:
+        files.remove_file(write.path)
+        with suppress(OSError):  # a folder that has other files by now stays
+            for folder in write.path.parents[: write.new_folders]:
+                folder.rmdir()
+    elif (copy := turn.copy(write.before)) is not None:
+        files.replace_file(write.path, copy)
+    else:
+        raise ToolError("The copy of its earlier content is lost.")
+
+
+async def _revert_saved_cells(edit: LiveEdit) -> None:
+    """The notebook was changed in an editor, and has been closed since."""
+    data = files.read_existing(edit.path)
+    notebook = NotebookFile(data, edit.path)
+
+    async def apply(inverse: Sequence[CellChange]) -> None:
+        files.replace_file(edit.path, files.encode(notebook.changed(inverse), data))
+
+    await _revert_cells(edit, notebook.cells, apply)
+
+
+async def _revert_cells(
+    edit: LiveEdit, cells: Sequence[Cell], apply: Callable[[Sequence[CellChange]], Awaitable[None]]
+) -> None:
+    """Revert the cells that are as the agent left them; then report the others."""
+    sources, inverse, touched = {cell.id: cell.source for cell in cells}, [], []
+    for change in reversed(edit.cells):
+        current = sources.get(change.id)
+        if current == change.new and change.id not in touched:
+            is_anchored = change.after is None or change.after in sources
+            after = change.after if is_anchored else next(reversed(sources), None)
+            inverse.append(replace(change, old=change.new, new=change.old, after=after))
+            if change.old is None:
+                del sources[change.id]
+            else:
+                sources[change.id] = change.old
+        # Before format 4.5 cells get new ids on reopening, so a missing id may not mean a deleted cell.
+        elif current != change.old or (current is None and change.new in sources.values()):
+            touched.append(change.id)
+    if inverse:
+        await apply(inverse)
+    if touched:
+        listing = ", ".join(f"[{name}]" for name in dict.fromkeys(touched))
+        raise ToolError(f"These cells were changed after the agent wrote them: {listing}.")
+
+
+def _joined(changes: Sequence[Change]) -> list[Change]:
+    """Successive writes of a file as one, unless someone else changed it in between."""
+    by_path: dict[Path, list[Change]] = {}
+    for change in changes:
+        earlier = by_path.setdefault(change.path, [])
+        last = earlier[-1] if earlier else None
+        if isinstance(change, FileWrite) and isinstance(last, FileWrite) and last.after == change.before:
+            earlier[-1] = replace(last, after=change.after)
+        else:
+            earlier.append(change)
+    return [change for group in by_path.values() for change in group]
+
+
+def _texts(turn: TurnFolder, change: Change) -> Iterator[tuple[str | None, str]]:
+    """The texts to compare, before and after."""
+
+    def text(name: str) -> str:
+        if (data := turn.copy(name)) is None:
+            raise CodeGemError(f"The copy of {change.path} in {turn.path} is lost, so there is no diff.")
+        if is_notebook(change.path):
+            return notebook_view.sources(NotebookFile(data, change.path).cells)
+        return files.decode(data, change.path)
+
+    def cell(edit: CellChange, source: str | None) -> str:
+        return "" if source is None else notebook_view.cell_text(Cell(edit.id, edit.kind, source))
+
+    if isinstance(change, FileWrite):
+        yield change.before and text(change.before), text(change.after)
+    else:
+        yield from ((cell(edit, edit.old), cell(edit, edit.new)) for edit in change.cells)
