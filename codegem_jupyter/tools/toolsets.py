@@ -1,0 +1,41 @@
+"""The tools that a user may add to the six. Nothing of a toolset is imported unless it is asked for."""
+
+import asyncio
+from collections import Counter
+from importlib import import_module
+from importlib.util import find_spec
+
+from codegem_jupyter.errors import CodeGemError, missing_extra
+from codegem_jupyter.tools.base import Tool
+from codegem_jupyter.workspace.workspace import Workspace
+
+
+async def open_toolsets(workspace: Workspace) -> list[Tool]:
+    """The tools that the settings ask for, always in the same order. The caller closes each."""
+    tools = _web_tools(workspace) if "web" in workspace.settings.toolsets else []
+    if workspace.settings.mcp_servers:
+        tools += await _mcp_tools(workspace)
+    if repeated := [name for name, count in Counter(tool.spec.name for tool in tools).items() if count > 1]:
+        await asyncio.gather(*(tool.aclose() for tool in tools))
+        raise CodeGemError(
+            f"Two tools would be named {repeated[0]}. In mcp_servers, rename the server or narrow its `tools`."
+        )
+    return tools
+
+
+def _web_tools(workspace: Workspace) -> list[Tool]:
+    if not (find_spec("playwright") and find_spec("ddgs")):
+        raise missing_extra("The web toolset", "web")
+    from codegem_jupyter.tools.web.browser import Browser
+    from codegem_jupyter.tools.web.search import WebSearch
+
+    return [WebSearch(workspace), Browser(workspace)]
+
+
+async def _mcp_tools(workspace: Workspace) -> list[Tool]:
+    if not find_spec("mcp"):
+        raise missing_extra("The setting mcp_servers", "mcp")
+    await asyncio.to_thread(import_module, "mcp")  # slow, and an interrupt must get through meanwhile
+    from codegem_jupyter.tools.mcp.tool import open_servers
+
+    return await open_servers(workspace)
