@@ -1,0 +1,136 @@
+"""EmbeddingGemma 2's text tower as a Sentence Transformers module, tuned for speed and memory.
+
+The stock module builds a video processor, which needs torchvision, and pads each batch to its longest text.
+Here texts are laid end to end, and only attention takes them one by one.
+"""
+
+import gc
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import EntryNotFoundError
+from safetensors import safe_open
+from sentence_transformers.base.modules import InputModule
+from tokenizers import Tokenizer
+from torch import Tensor, nn
+from transformers import AttentionInterface, AutoModel
+
+# The sliding window spans 512 tokens each way, so up to here no layer needs a mask.
+MAX_TOKENS = 512
+TOKENS_A_PASS = {"cpu": 512, "mps": 2048, "cuda": 4096}
+
+
+def find_folder(model: str, offline: bool) -> Path | None:
+    """The folder with the model's files, if it is EmbeddingGemma 2."""
+
+    def fetch(name: str) -> Path:
+        if Path(model).is_absolute():
+            return Path(model, name)
+        return Path(hf_hub_download(model, name, local_files_only=offline))
+
+    try:
+        if json.loads(fetch("config.json").read_bytes()).get("model_type") != "embedding_gemma2":
+            return None
+    except EntryNotFoundError:  # not every Sentence Transformers model has this file
+        return None
+    fetch("tokenizer.json")
+    return fetch("model.safetensors").parent
+
+
+def fastest_dtype(device: torch.device) -> torch.dtype:
+    """bfloat16 where the hardware has instructions for it. Never float16, in which this model overflows."""
+    if device.type == "cuda":
+        native = torch.cuda.get_device_capability(device) >= (8, 0)
+    else:
+        native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return torch.bfloat16 if native else torch.float32
+
+
+class TextTower(InputModule):
+    def __init__(self, folder: Path, device: torch.device, dtype: torch.dtype) -> None:
+        super().__init__()
+        self.device, self.dtype = device, dtype
+        self.layers = _tuned_layers(folder, device, dtype)
+        gc.collect()
+        # Half of the weights are this table, and few of its rows are ever read: it stays in the file.
+        weights = safe_open(folder / "model.safetensors", "pt")  # type: ignore[no-untyped-call]
+        self.table: Tensor = weights.get_tensor("language_model.embed_tokens.weight")
+        self.vocabulary = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        self.vocabulary.no_padding()
+        self.vocabulary.enable_truncation(MAX_TOKENS)
+        self.vocabulary.encode_special_tokens = True  # `<eos>` in someone's code is text
+
+    def preprocess(self, inputs: Sequence[Any], prompt: str | None = None, **_: Any) -> dict[str, Any]:
+        return {"token_ids": [self.vocabulary.encode(text).ids for text in inputs]}
+
+    def forward(self, features: dict[str, Any], **_: Any) -> dict[str, Any]:
+        passes = _passes(features["token_ids"], TOKENS_A_PASS[self.device.type])
+        return {"sentence_embedding": torch.cat([self._embed(texts) for texts in passes])}
+
+    def save(self, *_: Any, **__: Any) -> None:
+        raise NotImplementedError("The tuned weights are for inference only.")
+
+    def _embed(self, texts: list[list[int]]) -> Tensor:
+        lengths = [len(ids) for ids in texts]
+        rows = self.table[[token for ids in texts for token in ids]].float() * self.table.shape[1] ** 0.5
+        states = self.layers(
+            inputs_embeds=rows.to(self.device, self.dtype)[None],
+            position_ids=torch.cat([torch.arange(length) for length in lengths]).to(self.device)[None],
+            attention_mask={"full_attention": None, "sliding_attention": None},
+            lengths=lengths,
+        ).last_hidden_state[0]
+        return torch.stack([text.float().mean(0) for text in states.split(lengths)])
+
+
+def _passes(texts: list[list[int]], most_tokens: int) -> Iterator[list[list[int]]]:
+    batch: list[list[int]] = []
+    for ids in texts:
+        if batch and sum(map(len, batch)) + len(ids) > most_tokens:
+            yield batch
+            batch = []
+        batch.append(ids)
+    yield batch
+
+
+def _tuned_layers(folder: Path, device: torch.device, dtype: torch.dtype) -> nn.Module:
+    """The model without its token table. Every weight is copied, so that the file's pages are let go."""
+    AttentionInterface.register("text_by_text", _attend_text_by_text)
+    model = AutoModel.from_pretrained(folder, vision_config=None, audio_config=None, dtype=torch.bfloat16)
+    layers: nn.Module = model.language_model
+    model.language_model.set_attn_implementation("text_by_text")
+    del layers.embed_tokens
+    # oneDNN wins on x86; elsewhere, Apple's Accelerate above all, the plain product does.
+    packs = device.type == "cpu" and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    for name, module in list(layers.named_modules()):
+        if packs and isinstance(module, nn.Linear):
+            layers.set_submodule(name, _PackedLinear(module.weight.detach().to(dtype)))
+    for parameter in layers.parameters():
+        parameter.data = parameter.data.to(device, dtype, copy=True)
+    for buffer in layers.buffers():  # rotary frequencies, which must keep their float32
+        buffer.data = buffer.data.to(device, copy=True)
+    return layers
+
+
+class _PackedLinear(nn.Module):
+    """A linear layer whose weights are put in oneDNN's layout once, and not at every call."""
+
+    def __init__(self, weight: Tensor) -> None:
+        super().__init__()
+        self.packed = torch.ops.mkldnn._reorder_linear_weight(weight, 256)
+
+    def forward(self, states: Tensor) -> Any:
+        return torch.ops.mkldnn._linear_pointwise(states, self.packed, None, "none", [], "")
+
+
+def _attend_text_by_text(
+    _module: nn.Module, query: Tensor, key: Tensor, value: Tensor, _mask: None, **options: Any
+) -> tuple[Tensor, None]:
+    """Attention within each text. The tensors are (1, heads, tokens, width)."""
+    texts = zip(*(part.split(options["lengths"], dim=2) for part in (query, key, value)), strict=True)
+    attend = nn.functional.scaled_dot_product_attention
+    outputs = [attend(*text, scale=options["scaling"], enable_gqa=True).transpose(1, 2) for text in texts]
+    return torch.cat(outputs, dim=1), None

@@ -1,0 +1,111 @@
+"""Keeping the store's copy of the project up to date."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from codegem_jupyter.errors import CodeGemError
+from codegem_jupyter.retrieval import sources
+from codegem_jupyter.retrieval.catalog import Catalog
+from codegem_jupyter.retrieval.chunks import Chunk
+from codegem_jupyter.retrieval.progress import Watch
+from codegem_jupyter.retrieval.store import NewFile, Store, StoredFile
+from codegem_jupyter.workspace.secrets import Secrets
+
+MAX_CHUNKS = 250_000
+MAX_BYTES = 250 << 20  # of text files; this much can be refused before any is read
+CHUNKS_A_COMMIT = 2000
+
+
+class Mirror:
+    def __init__(self, root: Path, scope: Sequence[str], store: Store) -> None:
+        self._root, self._scope, self._store = root, scope, store
+        self._secrets = Secrets(root)
+        self._secrets_purged = 0
+        self._loaded: object = None
+        self._files: dict[str, StoredFile] = {}
+        self.catalog = Catalog([])
+
+    def refresh(self, watch: Watch) -> None:
+        """Index what is new or changed within the scope, and forget what has gone from it."""
+        scope = sources.resolved_scope(self._root, self._scope)
+        found = sources.scan(self._root, scope)
+        self._purge_new_secrets(watch)
+        self._load(scope)
+        stored = self._files
+        if gone := stored.keys() - found.keys():
+            self._store.remove(gone)
+        changed = {
+            path: stamp
+            for path, status in found.items()
+            if (stamp := sources.stamp(status)) != (path in stored and stored[path].stamp)
+        }
+        if changed:
+            if (
+                sum(status.st_size for path, status in found.items() if not path.endswith(".ipynb"))
+                > MAX_BYTES
+            ):
+                raise self._too_large(f"{MAX_BYTES >> 20} MB of text", found)
+            kept = sum(len(stored[path].keys) // 8 for path in found.keys() - changed.keys())
+            self._index(changed, MAX_CHUNKS - kept, watch)
+        self._load(scope)
+        if len(self.catalog) > MAX_CHUNKS:
+            raise self._too_large(f"{MAX_CHUNKS:,} chunks", found)
+
+    def verified(self, file: StoredFile, chunk_id: int) -> Chunk | None:
+        """The chunk, if its file still holds exactly what was indexed. If not, the next refresh reads it."""
+        if sources.digest(sources.read(self._root, file.path)) == file.digest:
+            chunk = self._store.chunk(chunk_id)
+            # Another kernel, which knows fewer secrets, may have stored it.
+            if chunk and self._secrets.mask(chunk.text) == chunk.text:
+                return chunk
+        self._store.remove([file.path])
+        return None
+
+    def _load(self, scope: Sequence[str]) -> None:
+        if (state := (self._store.revision(), scope)) != self._loaded:
+            files = [file for file in self._store.files() if sources.is_within(file.path, scope)]
+            self._files = {file.path: file for file in files}
+            self.catalog = Catalog(files)
+            self._loaded = state
+
+    def _index(self, stamps: dict[str, str], room: int, watch: Watch) -> None:
+        """Read the files, stopping at the first that does not fit in `room` chunks."""
+        batch: list[NewFile] = []
+        committed = chunks = 0
+        for done, (path, stamp) in enumerate(stamps.items(), 1):
+            data = sources.read(self._root, path)
+            batch.append(
+                NewFile(path, stamp, sources.digest(data), sources.chunks_of(path, data, self._secrets))
+            )
+            chunks += len(batch[-1].chunks)
+            if chunks > room:
+                break
+            if chunks - committed >= CHUNKS_A_COMMIT:
+                self._store.put(batch)
+                batch, committed = [], chunks
+            watch.report("Reading files", done, len(stamps))
+        self._store.put(batch)
+
+    def _purge_new_secrets(self, watch: Watch) -> None:
+        """A value may become known as a secret only after a file that holds it was indexed."""
+        self._secrets.refresh()
+        if (known := len(self._secrets._masks)) == self._secrets_purged:
+            return
+        exposed = set()
+        for file_id, text in self._store.texts():
+            watch.check()
+            if self._secrets.mask(text) != text:
+                exposed.add(file_id)
+        if exposed:
+            self._store.remove([file.path for file in self._store.files() if file.id in exposed])
+            self._store.erase_removed_words()
+        self._secrets_purged = known
+
+    def _too_large(self, limit: str, paths: Iterable[str]) -> CodeGemError:
+        folders = Counter(path.partition("/")[0] for path in paths).most_common(3)
+        return CodeGemError(
+            f"{self._root} is over the index's limit of {limit}; most files are in "
+            f"{', '.join(name for name, _ in folders)}. Narrow the scope, as in "
+            '`%config CodeGem.scope = ["src"]` or CODEGEM_SCOPE=src, or list folders in .gitignore.'
+        )

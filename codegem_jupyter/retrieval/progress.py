@@ -1,0 +1,56 @@
+"""How long work reports its progress, and learns that it is no longer wanted."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from threading import Event
+from typing import Any
+
+POLL_SECONDS = 0.05
+
+
+@dataclass(frozen=True)
+class Progress:
+    stage: str
+    done: int = 0
+    total: int = 0  # 0: unknown
+
+
+OnProgress = Callable[[Progress], None]
+
+
+@dataclass(frozen=True)
+class Watch:
+    """The caller's view of one piece of work."""
+
+    progress: OnProgress | None = None
+    cancel: Event | None = None
+
+    def check(self) -> None:
+        if self.cancel and self.cancel.is_set():
+            raise CancelledError
+
+    def report(self, stage: str, done: int = 0, total: int = 0) -> None:
+        self.check()
+        if self.progress:
+            self.progress(Progress(stage, done, total))
+
+
+@contextmanager
+def progress_bars() -> Iterator[OnProgress]:
+    """A callback that draws a bar for each stage that lasts."""
+    bars: dict[str, Any] = {}
+
+    def draw(progress: Progress) -> None:
+        from tqdm.auto import tqdm
+
+        if progress.stage not in bars:
+            open_bar.close()
+            layout = None if progress.total else "{desc}: {elapsed}"
+            bar = tqdm(desc=progress.stage, total=progress.total, bar_format=layout, delay=0.5, miniters=0)
+            bars[progress.stage] = open_bar.enter_context(bar)
+        bars[progress.stage].update(progress.done - bars[progress.stage].n)
+
+    with ExitStack() as open_bar:
+        yield draw

@@ -1,0 +1,121 @@
+"""The second tier: deciding when to embed, and whether a search should wait for the encoder."""
+
+import time
+from collections.abc import Sequence
+from concurrent.futures import wait
+
+import numpy as np
+
+from codegem_jupyter.errors import CodeGemError
+from codegem_jupyter.retrieval.catalog import Catalog, Vectors
+from codegem_jupyter.retrieval.embedder import Embedder
+from codegem_jupyter.retrieval.encoders import Encoder
+from codegem_jupyter.retrieval.progress import POLL_SECONDS, Watch
+from codegem_jupyter.retrieval.ranking import Meaning
+from codegem_jupyter.retrieval.results import Coverage
+from codegem_jupyter.retrieval.store import Flags, Store
+
+# With this share of the chunks embedded, a search waits for the model to load. With less, it answers at once.
+WORTH_WAITING = 0.5
+LONGEST_WAIT_SECONDS = 120
+SPARE_VECTORS = 20_000
+
+
+class SemanticTier:
+    def __init__(self, encoder: Encoder, store: Store) -> None:
+        self._encoder, self._store = encoder, store
+        self._embedder = Embedder(encoder, store)
+        self._vectors = Vectors(store, encoder.space, encoder.dimensions)
+
+    def close(self) -> None:
+        self._embedder.close()
+
+    def has_vector(self, catalog: Catalog) -> Flags:
+        return self._vectors.of(catalog)[1] >= 0
+
+    def meaning(self, catalog: Catalog, query: str, watch: Watch) -> Meaning | None:
+        """The vectors of the query and the chunks, if they can be had soon enough."""
+        matrix, rows = self._vectors.of(catalog)
+        share, embedder = (rows >= 0).mean(), self._embedder
+        if not share or not (embedder.is_warm or share >= WORTH_WAITING) or self._obstacle():
+            return None
+        future = embedder.submit(lambda: self._encoder.encode([query]))
+        deadline = time.monotonic() + LONGEST_WAIT_SECONDS
+        # An encoder that has just failed is tried again, but hardly waited for.
+        while not wait([future], POLL_SECONDS).done:
+            if embedder.failure or time.monotonic() > deadline:
+                return None
+            watch.report(f"Waiting for {self._encoder.model}")
+        return None if future.exception() else Meaning(future.result()[0], matrix, rows)
+
+    def fill(self, catalog: Catalog, likely: Sequence[int]) -> None:
+        """Embed what is missing in the background, beginning with the files numbered in `likely`."""
+        if not self.has_vector(catalog).all() and not self._obstacle():
+            self._embedder.fill(self._missing(catalog, likely))
+
+    def complete(self, catalog: Catalog, watch: Watch) -> None:
+        """Embed what is missing, and wait for it."""
+        try:
+            if missing := self._missing(catalog, []):
+                self._load(watch)
+            total = len(missing)
+            while missing:
+                self._embedder.fill(missing)
+                while remaining := self._embedder.remaining:
+                    watch.report("Embedding chunks", max(total - remaining, 0), total)
+                    time.sleep(POLL_SECONDS)
+                if failure := self._embedder.failure:
+                    raise failure
+                watch.report("Embedding chunks", total, total)
+                # A search in another thread may have replaced the backlog, or a changed file's chunks.
+                missing = [chunk for chunk in self._missing(catalog, []) if self._store.chunk(chunk)]
+        finally:
+            self._embedder.fill([])
+        self._store.prune_vectors(SPARE_VECTORS)
+
+    def coverage(self, catalog: Catalog, is_unused: bool = False) -> Coverage:
+        """`is_unused` says that the search in hand had to do without the vectors."""
+        embedded, failure = int(self.has_vector(catalog).sum()), self._embedder.failure
+        if embedded == len(catalog) and not is_unused:
+            note = ""
+        elif reason := self._obstacle() or failure:
+            note = f"Searching by words alone. {reason}"
+        elif embedded and is_unused:
+            note = "Searching by words alone until the encoder has loaded."
+        elif self._embedder.remaining:
+            note = "The rest are being embedded."
+        else:
+            note = "The `index` command embeds the rest."
+        return Coverage(len(catalog), embedded, note)
+
+    def _obstacle(self) -> str:
+        """What keeps the encoder from starting unasked."""
+        if self._embedder.is_warm:
+            return ""
+        try:
+            self._encoder.check_installed()
+            if self._encoder.is_downloaded():
+                return ""
+        except CodeGemError as error:
+            return str(error)
+        return f"The `index` command downloads {self._encoder.model} and embeds the chunks."
+
+    def _load(self, watch: Watch) -> None:
+        self._encoder.check_installed()
+        stage = f"{'Loading' if self._encoder.is_downloaded() else 'Downloading'} {self._encoder.model}"
+        future = self._embedder.submit(self._encoder.load)
+        try:
+            while not wait([future], POLL_SECONDS).done:
+                watch.report(stage)
+        except BaseException:
+            self._embedder.abort()  # a download must not outlive the wish for it
+            raise
+        future.result()
+
+    def _missing(self, catalog: Catalog, likely: Sequence[int]) -> list[int]:
+        """The ids of the chunks without a vector. Chance orders the files, so two kernels take different ones."""
+        turns = np.random.default_rng().random(len(catalog.files))
+        turns[list(likely)] = np.arange(-len(likely), 0)
+        missing = ~self.has_vector(catalog)
+        order = np.argsort(np.repeat(turns, catalog.sizes)[missing], kind="stable")
+        return list(catalog.ids[missing][order].tolist())
