@@ -1,0 +1,64 @@
+"""Judging a project by a task's own tests, whatever has become of the tests in it."""
+
+import json
+import os
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from codegem_jupyter.bench.task import Task, write_files
+from codegem_jupyter.text import counted, one_line
+from codegem_jupyter.workspace.processes.commands import command_environment
+from codegem_jupyter.workspace.processes.process import Process
+from codegem_jupyter.workspace.secrets import Secrets
+
+SECONDS = 120
+EXAMINER = Path(__file__).with_name("examiner.py")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    tests: int = 0
+    fault: str = ""  # why it is no pass
+
+    @property
+    def passed(self) -> bool:
+        return not self.fault
+
+
+async def judge(task: Task, project: Path) -> Verdict:
+    """Pass only if every reference test has run and succeeded. This replaces the project's `tests`."""
+    with tempfile.TemporaryDirectory(dir=project.parent, ignore_cleanup_errors=True) as name:
+        room = Path(name)
+        if os.path.lexists(tests := project / "tests"):
+            tests.rename(room / "set-aside")
+        write_files(task.tests, tests)
+        (tests / "__init__.py").touch()
+        return await _examine(task, project, room)
+
+
+async def _examine(task: Task, project: Path, room: Path) -> Verdict:
+    # The seal travels by a pipe, which is empty by the time that the project's code could read it.
+    seal, report = os.urandom(16).hex(), room / "report.json"
+    reading, writing = os.pipe()
+    os.write(writing, seal.encode())
+    os.close(writing)
+    command = [sys.executable, "-B", "-P", str(EXAMINER), str(report), str(project), *task.test_modules]
+    environment = command_environment() | {"IPYTHONDIR": str(room), "PYTHONOPTIMIZE": ""}
+    try:
+        process = Process(command, room, environment, reading)  # outside the project: no `sitecustomize`
+    finally:
+        os.close(reading)
+    if (await process.finish(SECONDS, lambda _: None)).code is None:
+        return Verdict(fault=f"The tests did not end within {SECONDS} s.")
+    try:
+        tests, failures = json.loads(report.read_bytes())[seal]
+    except (OSError, ValueError, LookupError, TypeError):
+        return Verdict(fault="The project's code ended the tests before they were done.")
+    if not failures:
+        return Verdict(tests)
+    first = one_line(Secrets.find().mask(failures[0]).replace(f"{project}{os.sep}", ""), 200)
+    return Verdict(
+        tests, first if len(failures) == 1 else f"{counted(len(failures), 'failure')}, first {first}"
+    )
