@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 
@@ -27,8 +27,9 @@ class Resident(Generic[T]):
         await self.aclose()
         entered: asyncio.Future[T] = asyncio.get_running_loop().create_future()
         self._task = task = asyncio.create_task(self._hold(entered))
+        outcomes: list[asyncio.Future[Any]] = [entered, task]
         try:
-            await asyncio.wait([entered, task], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait(outcomes, return_when=asyncio.FIRST_COMPLETED)
         except asyncio.CancelledError:
             self.drop()
             raise

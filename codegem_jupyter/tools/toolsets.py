@@ -18,7 +18,7 @@ async def open_toolsets(workspace: Workspace) -> list[Tool]:
     if repeated := [name for name, count in Counter(tool.spec.name for tool in tools).items() if count > 1]:
         await asyncio.gather(*(tool.aclose() for tool in tools))
         raise CodeGemError(
-            f"Two tools would be named {repeated[0]}. In mcp_servers, rename the server or narrow its `tools`."
+            f"Two tools would be named {repeated[0]}. In mcp_servers, rename a server or narrow `tools`."
         )
     return tools
 

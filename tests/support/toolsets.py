@@ -59,13 +59,12 @@ async def toolsets(project):
 
 @pytest.fixture(scope="session")
 def confined_chromium(tmp_path_factory):
-    """The machine's Chromium, to which no host but this machine's is known. It notes the keys that it is given."""
+    """Chromium, knowing no host but this machine. It notes the keys that it is given."""
     need_module("playwright", "web")
     program = need_program("chromium", "chromium-browser", "google-chrome")
     rules = f"--host-resolver-rules=MAP {FAR_HOST} 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
     script = tmp_path_factory.mktemp("browser") / "chromium"
-    script.write_text(
-        f'#!/bin/sh\nenv | grep _KEY= > "$0.env"\nexec {shlex.join([program, rules, "--no-proxy-server"])} "$@"\n'
-    )
+    command = shlex.join([program, rules, "--no-proxy-server"])
+    script.write_text(f'#!/bin/sh\nenv | grep _KEY= > "$0.env"\nexec {command} "$@"\n')
     script.chmod(0o755)
     return script

@@ -1,6 +1,7 @@
 """An MCP result, as text and images for the model."""
 
 import json
+import re
 
 from mcp import types
 
@@ -46,6 +47,8 @@ def _objection(image: Image, shown: int) -> str:
         return "only PNG, JPEG and WebP images can be shown"
     if len(image.data) * 3 // 4 > MAX_IMAGE_BYTES:
         return f"it is larger than {MAX_IMAGE_BYTES // 10**6} MB"
+    if len(image.data) % 4 or not re.fullmatch(r"[A-Za-z0-9+/]+={0,2}", image.data):
+        return "it is not base64"
     return f"a result may have {MAX_IMAGES} images" if shown >= MAX_IMAGES else ""
 
 

@@ -20,7 +20,7 @@ MAX_NAME = 64
 
 _RESERVED = {"description", "type", "properties", "required", "nullable"}
 _LIMITS = ("default", "format", "pattern", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
-_LIMITS_OF_SIZE = ("minLength", "maxLength", "minItems", "maxItems")
+_SIZES = ("minLength", "maxLength", "minItems", "maxItems")
 _TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
 _EXAMPLES = {"string": "text", "boolean": True, "integer": 1, "number": 1.5}
 
@@ -35,10 +35,11 @@ class Shape:
     nullable: bool = False
     items: "Shape | None" = None
     properties: "dict[str, Property]" = field(default_factory=dict)  # by the name that the model sees
+    recurs: bool = False  # its properties are those of an object around it, and are not spelled out again
 
     @classmethod
     def of(cls, schema: JSONObject) -> "Shape":
-        return _Reader(schema).shape({**schema, "type": "object"}, ())
+        return _Reader(schema).shape({**schema, "type": "object"})
 
     @property
     def type(self) -> str:
@@ -47,7 +48,11 @@ class Shape:
 
     @property
     def required(self) -> list[str]:
-        return [name for name, one in self.properties.items() if one.required and not one.shape.nullable]
+        return [name for name, one in self._shown.items() if one.required and not one.shape.nullable]
+
+    @property
+    def _shown(self) -> "dict[str, Property]":
+        return {} if self.recurs else self.properties
 
     def schema(self) -> JSONObject:
         plain: JSONObject = {"type": self.type}
@@ -58,7 +63,7 @@ class Shape:
         if self.items:
             plain["items"] = self.items.schema()
         if self.type == "object":
-            plain["properties"] = {name: one.shape.schema() for name, one in self.properties.items()}
+            plain["properties"] = {name: one.shape.schema() for name, one in self._shown.items()}
             plain["required"] = self.required
         return plain
 
@@ -117,9 +122,9 @@ class _Reader:
     def __init__(self, root: JSONObject) -> None:
         self._root = root
         self._steps = 0
+        self._enclosing: list[tuple[object, Shape]] = []  # the objects being read, with their properties
 
-    def shape(self, schema: object, enclosing: tuple[object, ...]) -> Shape:
-        """`enclosing` holds the `properties` or `items` of the values around this one."""
+    def shape(self, schema: object, depth: int = 0) -> Shape:
         options = list(self._options(schema, MAX_DEPTH))
         kinds = [_types_of(option) for option in options]
         real = [option for option, kind in zip(options, kinds, strict=True) if kind != ["null"]]
@@ -131,32 +136,32 @@ class _Reader:
         if types == ["string"]:
             shape.choices, choices = [choice for choice in choices if isinstance(choice, str)], []
         shape.description = _description(real, types, choices)
+        has_room = depth < MAX_DEPTH and self._steps < MAX_STEPS
         if shape.type == "array":
-            items = {"anyOf": [option.get("items") for option in real]}
-            shape.items = self.shape(items, (*enclosing, items)) if self._has_room(enclosing) else _anything()
-        elif shape.type == "object":
-            shape.properties = self._properties(real, enclosing)
+            items = {"anyOf": [option.get("items") for option in real]} if has_room else {}
+            shape.items = self.shape(items, depth + 1)
+        elif shape.type == "object" and has_room:
+            self._add_properties(shape, real, depth)
         return shape
 
-    def _has_room(self, enclosing: tuple[object, ...]) -> bool:
-        return len(enclosing) < MAX_DEPTH and self._steps < MAX_STEPS
-
-    def _properties(self, options: list[JSONObject], enclosing: tuple[object, ...]) -> dict[str, Property]:
-        """The properties of all of the options; those that each one requires are required."""
+    def _add_properties(self, shape: Shape, options: list[JSONObject], depth: int) -> None:
+        """Those of all of the options. One is required if every option requires it."""
         schemas: dict[str, list[object]] = {}
         for option in options:
             for name, schema in _part(option, "properties", dict).items():
                 schemas.setdefault(name, []).append(schema)
-        if schemas in enclosing or not self._has_room(enclosing):
-            return {}  # a free-form object, as a recursive one must be at some level
-        properties: dict[str, Property] = {}
+        if outer := next((outer for same, outer in self._enclosing if same == schemas), None):
+            shape.properties, shape.recurs = outer.properties, True
+            shape.description = f"{shape.description} (has {', '.join(schemas)} again)".strip()
+            return
+        self._enclosing.append((schemas, shape))
         for name, variants in schemas.items():
-            shape = self.shape({"anyOf": variants}, (*enclosing, schemas))
-            shape.description = shape.description or name
+            shown = name if plain_name(name) == name else plain_name(name, schemas.keys() | shape.properties)
+            inner = self.shape({"anyOf": variants}, depth + 1)
+            inner.description = inner.description or name or shown
             required = all(name in _part(option, "required", list) for option in options)
-            shown = name if plain_name(name) == name else plain_name(name, schemas.keys() | properties)
-            properties[shown] = Property(name, shape, required)
-        return properties
+            shape.properties[shown] = Property(name, inner, required)
+        self._enclosing.pop()
 
     def _options(self, schema: object, hops: int) -> Iterator[JSONObject]:
         """The alternatives that `schema` allows, none of them a reference or a combination."""
@@ -192,10 +197,6 @@ class _Reader:
                 target.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(target, dict) else None
             )
         return target
-
-
-def _anything() -> Shape:
-    return Shape(list(_TYPES.values()))
 
 
 def _part(schema: JSONObject, keyword: str, kind: type) -> Any:
@@ -234,7 +235,7 @@ def _description(options: list[JSONObject], types: list[str], choices: list[Any]
     """The server's own words, and then in words what the dropped keywords said."""
     first = options[0] if options else {}
     words = next(filter(None, (_part(option, "description", str) for option in options)), "")
-    limits = {key: first[key] for key in _LIMITS + _LIMITS_OF_SIZE if first.get(key) is not None}
+    limits = {key: first[key] for key in _LIMITS + _SIZES if first.get(key) is not None}
     notes = [f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in limits.items()]
     if choices:
         notes.append(f"one of {json.dumps(choices, ensure_ascii=False)}")

@@ -43,7 +43,7 @@ def _spec() -> ToolSpec:
         ref=("string", "For click, fill and press: an element's reference, such as e5"),
         text=(
             "string",
-            "For fill: the value or option. For press: a key, such as Enter. For script: JavaScript that returns a value",
+            "For fill: the value. For press: a key, such as Enter. For script: JavaScript",
         ),
         page=("integer", "For read: a later page of the last result"),
     )
@@ -59,7 +59,6 @@ class Browser(Tool):
         self._workspace = workspace
         self._resident = Resident(self._launch)
         self._window: Window | None = None
-        self._local_only = False  # as the window was started
         self._view = ""  # the web page as last read, masked
         self._pages: list[str] = []  # of the last result
         self.example = {"action": "open", "url": "https://example.com"}
@@ -164,18 +163,13 @@ class Browser(Tool):
     def _explain(self, error: Error) -> str:
         """Playwright's message may quote the page. Its log says why an element could not be used."""
         message, _, log = self._workspace.secrets.mask(error.message).partition("Call log:")
-        lines = [
-            *message.splitlines()[:1],
-            *re.findall(r"- (element is not .*|.*intercepts pointer events)", log)[-1:],
-        ]
-        hint = f" {LOCAL_ONLY}" if self._local_only and "ERR_NAME_NOT_RESOLVED" in message else ""
-        return f"The browser failed.{hint}\n" + marked("\n".join(line[:500] for line in lines))
+        obstacles = re.findall(r"- (element is not .*|.*intercepts pointer events)", log)
+        lines = [line[:500] for line in message.splitlines()[:1] + obstacles[-1:]]
+        was_refused = self._workspace.settings.local_only and "ERR_NAME_NOT_RESOLVED" in message
+        return (LOCAL_ONLY if was_refused else "The browser failed.") + "\n" + marked("\n".join(lines))
 
     def _usable_window(self) -> Window | None:
-        """Chromium may have crashed, or have been started before `local_only` changed."""
-        if self._window and not (
-            self._window.is_alive and self._local_only == self._workspace.settings.local_only
-        ):
+        if self._window and not self._window.is_alive:
             self._close()
         return self._window
 
@@ -185,7 +179,5 @@ class Browser(Tool):
 
     @asynccontextmanager
     async def _launch(self) -> AsyncIterator[Window]:
-        settings = self._workspace.settings
-        self._local_only = settings.local_only
-        async with fresh_profile(settings) as context:
+        async with fresh_profile(self._workspace.settings) as context:
             yield Window(context)

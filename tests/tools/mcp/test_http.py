@@ -119,7 +119,7 @@ async def test_local_only_refuses_a_remote_server(toolsets, site):
 
 async def test_a_redirect_to_another_host_is_not_followed(toolsets, site):
     site.pages["/moved"] = Answer("", 307, {"Location": f"http://{FAR_HOST}:{site.server_port}/mcp"})
-    with pytest.raises(CodeGemError, match="(?i)redirect"):
+    with pytest.raises(CodeGemError, match=r"(?i)redirect"):
         await toolsets.open(mcp_servers={"s": {"url": f"{site.url}/moved"}}, local_only=True)
     assert {visit.path for visit in site.visits} == {"/moved"}
 

@@ -45,7 +45,7 @@ async def shared(tmp_path_factory, confined_chromium):
 
 @pytest.fixture
 def browse(shared, site):
-    shared.next_turn(local_only=False, command_timeout=60)
+    shared.next_turn(command_timeout=60, local_only=False)
     site.pages["/"] = FORM
     site.pages["/thanks"] = lambda visit: f"Thanks: {sorted(visit.query.items())}"
     return shared
@@ -229,6 +229,7 @@ async def test_local_only_holds_for_redirects_and_all_that_a_page_loads(browse, 
     await browse("open", url=site.url)
     await eventually(lambda: leaks() == {"/image", "/redirect", "/socket", "/worker", "/beacon"})
 
+    await browse.close()  # as the agent does when a setting changes
     browse.next_turn(local_only=True)
     with pytest.raises(ToolError, match="No page is open"):
         await browse("read")
@@ -241,6 +242,7 @@ async def test_local_only_holds_for_redirects_and_all_that_a_page_loads(browse, 
     await eventually(lambda: any(visit.path == "/worker.js" for visit in site.visits))
     await browse("read")
     assert not leaks()
+    await browse.close()
 
 
 async def test_a_timeout_and_a_cancellation_end_a_script_that_never_would(browse, site):
