@@ -1,0 +1,85 @@
+"""The entries that the panel shows. Views are sent only what is new, so a long conversation costs nothing."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+from codegem_jupyter.agent import Agent
+from codegem_jupyter.agent.background import REFRESH_SECONDS
+from codegem_jupyter.jupyter.panel.entry import Entry
+from codegem_jupyter.messages import JSONObject
+
+
+class Feed:
+    """Used on the agents' thread."""
+
+    def __init__(self, send: Callable[[JSONObject], None]) -> None:
+        self.entries: list[Entry] = []
+        self._send = send
+        self._session = ""
+        self._turn_ids: list[str] = []
+        self._sent: dict[Entry, int] = {}  # how many of its settled blocks the views have
+        self._due: set[Entry] = set()
+        self._pause = REFRESH_SECONDS
+
+    @property
+    def working(self) -> list[Entry]:
+        return [entry for entry in self.entries if entry.working]
+
+    def history(self, count: int) -> JSONObject:
+        """The last `count` entries. Older ones are not even rendered until they are asked for."""
+        entries = [entry.whole() for entry in self.entries[-count:]]
+        return {"kind": "history", "entries": entries, "earlier": len(self.entries) - len(entries)}
+
+    def add(self, entry: Entry) -> None:
+        self.entries.append(entry)
+        self._sent[entry] = len(entry.transcript.settled)
+        self._send({"kind": "added", "entry": entry.whole()})
+
+    def update(self, entry: Entry) -> None:
+        started = time.monotonic()
+        self._due.discard(entry)
+        self._send({"kind": "updated", "entry": entry.since(self._sent.get(entry, 0))})
+        self._sent[entry] = len(entry.transcript.settled)
+        # A very long answer is drawn less often, so that drawing never starves the agent.
+        self._pause = max(REFRESH_SECONDS, 4 * (time.monotonic() - started))
+
+    def update_soon(self, entry: Entry) -> None:
+        if entry not in self._due:
+            self._due.add(entry)
+            asyncio.get_running_loop().call_later(
+                self._pause, lambda: entry in self._due and self.update(entry)
+            )
+
+    def follow(self, agent: Agent) -> None:
+        """Show the turns that `agent` knows, wherever they were typed."""
+        turns = agent.turns
+        turn_ids = [turn.record.id for turn in turns]
+        has_grown = agent.session == self._session and turn_ids[: len(self._turn_ids)] == self._turn_ids
+        shown = {entry.turn.record.id: entry for entry in self.entries if entry.turn}
+        entries = [
+            shown.get(turn.record.id)
+            or Entry.of(turn, working=agent.busy and turn is turns[-1] and not turn.seconds)
+            for turn in turns[len(self._turn_ids) if has_grown else 0 :]
+        ]
+        self._session, self._turn_ids = agent.session, turn_ids
+        if not has_grown:
+            self._replace(entries)
+            return
+        for entry in entries:
+            if entry not in self.entries:
+                self.add(entry)
+
+    def recheck_undo(self) -> None:
+        """`undo` takes back the newest change first, so there is no need to look further."""
+        for entry in reversed(self.entries):
+            if entry.turn and entry.undoable:
+                if entry.turn.undoable:
+                    return
+                entry.undoable = False
+                self.update(entry)
+
+    def _replace(self, entries: list[Entry]) -> None:
+        self.entries = [*entries, *(entry for entry in self.working if not entry.turn)]
+        self._sent = {entry: len(entry.transcript.settled) for entry in self.entries}
+        self._send({"kind": "replaced"})

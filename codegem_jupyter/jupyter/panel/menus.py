@@ -1,0 +1,95 @@
+"""What the pickers and completions offer. Choosing an item sends its `action`, or types its `text`."""
+
+from typing import get_args
+
+from codegem_jupyter.agent.user import User
+from codegem_jupyter.commands import conversations
+from codegem_jupyter.commands.table import Front, commands_in
+from codegem_jupyter.jupyter.assistant import Assistant
+from codegem_jupyter.jupyter.completion import mentions
+from codegem_jupyter.jupyter.panel.status import model_of
+from codegem_jupyter.messages import JSONObject
+from codegem_jupyter.models.discovery import list_models
+from codegem_jupyter.settings import Mode
+from codegem_jupyter.text import counted
+from codegem_jupyter.workspace.variables import describe
+
+MOST_COMPLETIONS = 30
+MODES = {
+    "ask": "Edits the project freely, and asks before running anything",
+    "auto": "Edits and runs without asking",
+    "read-only": "Only reads and searches the project",
+}
+
+
+async def menu(topic: str, assistant: Assistant, user: User) -> list[JSONObject]:
+    """`topic` is the name of a picker, or the word being typed."""
+    if topic == "model":
+        return await _models(assistant)
+    if topic == "mode":
+        return _modes(assistant)
+    if topic == "conversation":
+        return await _conversations(assistant, user)
+    return _commands(topic[1:]) if topic.startswith("/") else _mentions(topic[1:], assistant)
+
+
+async def _models(assistant: Assistant) -> list[JSONObject]:
+    current = model_of(assistant)
+    found = [
+        _choice(row.model, row.location, _command("use", row.model), row.model == current)
+        for row in await list_models(assistant.settings())
+    ]
+    return [*found, _choice("Is yours missing?", "Check keys and local servers", _command("doctor"))]
+
+
+def _modes(assistant: Assistant) -> list[JSONObject]:
+    current = assistant.settings().mode
+    return [
+        _choice(mode, MODES[mode], {"kind": "mode", "mode": mode}, mode == current) for mode in get_args(Mode)
+    ]
+
+
+async def _conversations(assistant: Assistant, user: User) -> list[JSONObject]:
+    table = await conversations.sessions(assistant, user)
+    rows = [dict(zip(table.columns, row, strict=True)) for row in table.rows]
+    return [
+        _choice(
+            row["first_prompt"] or row["name"],
+            f"{row['updated']} · {counted(row['turns'] or 0, 'turn')} · {row['model']}",
+            _command("resume", row["name"]),
+            row["current"],
+        )
+        for row in rows
+    ]
+
+
+def _commands(start: str) -> list[JSONObject]:
+    return [
+        {
+            "label": f"/{name} {command.argument}".strip(),
+            "detail": command.summary.replace("`", ""),
+            "text": f"/{name} ",
+        }
+        for name, command in commands_in(Front.PANEL).items()
+        if name.startswith(start)
+    ]
+
+
+def _mentions(start: str, assistant: Assistant) -> list[JSONObject]:
+    variables = assistant.namespace.variables()
+    return [
+        {
+            "label": name,
+            "detail": describe(variables[name]) if name in variables else "",
+            "text": f"@{name}" if name.endswith("/") else f"@{name} ",
+        }
+        for name in mentions(start, reversed(variables))[:MOST_COMPLETIONS]
+    ]
+
+
+def _choice(label: str, detail: str, action: JSONObject, current: bool = False) -> JSONObject:
+    return {"label": label, "detail": detail, "action": action, "current": current}
+
+
+def _command(name: str, argument: str = "") -> JSONObject:
+    return {"kind": "command", "name": name, "argument": argument}

@@ -1,0 +1,110 @@
+import { ILayoutRestorer, JupyterFrontEnd, JupyterFrontEndPlugin } from '@jupyterlab/application';
+import { ICommandPalette } from '@jupyterlab/apputils';
+import { EditorExtensionRegistry, IEditorExtensionRegistry } from '@jupyterlab/codemirror';
+import { INotebookTracker, Notebook, NotebookActions, NotebookPanel } from '@jupyterlab/notebook';
+
+import { Documents } from './documents';
+import { hasFailed, offerFix } from './fixButton';
+import { Link, Message } from './link';
+import { isPrompt, prose } from './prose';
+import { gemIcon, Sidebar } from './sidebar';
+
+/** Link every notebook to its kernel. Two views of one notebook share a link. */
+function linkNotebooks(app: JupyterFrontEnd, tracker: INotebookTracker): (panel: NotebookPanel) => Link {
+  const documents = new Documents(tracker, app.serviceManager.contents);
+  const links = new WeakMap<object, Link>();
+  const linkOf = ({ context }: NotebookPanel) =>
+    links.get(context) ?? links.set(context, new Link(context, documents)).get(context)!;
+  tracker.widgetAdded.connect((_, panel) => {
+    const link = linkOf(panel);
+    const hasOtherView = () => tracker.find(other => other !== panel && other.context === panel.context);
+    panel.disposed.connect(() => hasOtherView() || link.send({ kind: 'bye' }));
+  });
+  // Run All does not wait for the link, and another window may have taken the kernel's attention.
+  NotebookActions.executionScheduled.connect((_, { notebook, cell }) => {
+    if (notebook.parent instanceof NotebookPanel && isPrompt(cell.model.sharedModel.getSource())) {
+      void linkOf(notebook.parent).connect();
+    }
+  });
+  return linkOf;
+}
+
+function addCommands(app: JupyterFrontEnd, tracker: INotebookTracker, sidebar: Sidebar): string[] {
+  const tell = (message: Message) => {
+    if (!sidebar.isVisible) {
+      app.shell.activateById(sidebar.id);
+    }
+    sidebar.tell(message);
+  };
+  const activeCell = () => {
+    const { activeCell, activeCellIndex } = tracker.currentWidget!.content;
+    return { id: activeCell!.model.id, label: `Cell ${activeCellIndex + 1}` };
+  };
+  const commands = {
+    'codegem:chat': {
+      label: 'Chat with CodeGem',
+      execute: () => tell({ kind: 'focus' })
+    },
+    'codegem:new': {
+      label: 'New CodeGem Conversation',
+      isEnabled: () => !!tracker.currentWidget,
+      execute: () => tell({ kind: 'new' })
+    },
+    'codegem:ask': {
+      label: 'Ask About This Cell',
+      isEnabled: () => !!tracker.activeCell,
+      execute: () => tell({ kind: 'ask', cell: activeCell() })
+    },
+    'codegem:fix': {
+      label: 'Fix with CodeGem',
+      isEnabled: () => !!tracker.activeCell && hasFailed(tracker.activeCell.model),
+      execute: () => tell({ kind: 'fix', cell: activeCell() })
+    }
+  };
+  for (const [id, command] of Object.entries(commands)) {
+    app.commands.addCommand(id, { ...command, icon: args => (args.isPalette ? undefined : gemIcon) });
+  }
+  return Object.keys(commands);
+}
+
+function offerFixes(app: JupyterFrontEnd): void {
+  const fix = (notebook: Notebook, index: number) => {
+    notebook.activeCellIndex = index;
+    void app.commands.execute('codegem:fix');
+  };
+  NotebookActions.executed.connect((_, { notebook, cell }) =>
+    offerFix(cell, () => fix(notebook, notebook.widgets.indexOf(cell)))
+  );
+}
+
+const plugin: JupyterFrontEndPlugin<void> = {
+  id: 'codegem-jupyter:plugin',
+  description: 'Docks the CodeGem chat and links its tools to open notebooks.',
+  autoStart: true,
+  requires: [INotebookTracker, IEditorExtensionRegistry],
+  optional: [ICommandPalette, ILayoutRestorer],
+  activate(
+    app: JupyterFrontEnd,
+    tracker: INotebookTracker,
+    editors: IEditorExtensionRegistry,
+    palette: ICommandPalette | null,
+    restorer: ILayoutRestorer | null
+  ) {
+    const sidebar = new Sidebar(linkNotebooks(app, tracker));
+    app.shell.add(sidebar, 'right', { rank: 50 });
+    restorer?.add(sidebar, sidebar.id);
+    sidebar.follow(tracker.currentWidget);
+    tracker.currentChanged.connect((_, notebook) => sidebar.follow(notebook));
+
+    for (const command of addCommands(app, tracker, sidebar)) {
+      palette?.addItem({ command, category: 'CodeGem', args: { isPalette: true } });
+    }
+    offerFixes(app);
+    editors.addExtension({
+      name: 'codegem:prose',
+      factory: ({ inline }) => (inline ? EditorExtensionRegistry.createImmutableExtension(prose) : null)
+    });
+  }
+};
+
+export default plugin;

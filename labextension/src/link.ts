@@ -1,0 +1,177 @@
+/** The browser's end of `jupyter/link.py`, which describes the messages. One for each open notebook. */
+
+import { PageConfig } from '@jupyterlab/coreutils';
+import { NotebookPanel } from '@jupyterlab/notebook';
+import { Kernel, KernelMessage } from '@jupyterlab/services';
+import { UUID } from '@lumino/coreutils';
+import { Signal } from '@lumino/signaling';
+
+import { Documents } from './documents';
+
+export type Message = { kind: string } & Record<string, any>;
+export type State = 'connecting' | 'ready' | 'no-kernel' | 'not-ipython' | 'not-installed' | 'mismatch' | 'failed';
+
+const PROTOCOL = 1;
+
+/** Evaluated out of sight: it adds no name, history or exception to the user's session. */
+const CONNECT =
+  "__import__('importlib.util').util.find_spec('codegem_jupyter') and " +
+  "__import__('codegem_jupyter.jupyter.link', fromlist=['connect']).connect(get_ipython())";
+
+/** The server drops a connection that sends more than 10 MiB at once. */
+const MOST_BYTES = 9_000_000;
+
+export class Link {
+  readonly stateChanged = new Signal<this, State>(this);
+  /** Messages for the chat panel. */
+  readonly received = new Signal<this, Message>(this);
+  state: State = 'connecting';
+  failure = '';
+
+  private readonly id = UUID.uuid4();
+  private lastApplied = '';
+
+  constructor(
+    private readonly context: NotebookPanel['context'],
+    private readonly documents: Documents
+  ) {
+    const session = context.sessionContext;
+    const leave = () => this.send({ kind: 'bye' });
+    session.kernelChanged.connect(() => void this.start());
+    session.statusChanged.connect((_, status) => this.onStatus(status));
+    session.connectionStatusChanged.connect((_, status) => status === 'connected' && this.onReconnected());
+    session.iopubMessage.connect((_, message) => this.onMessage(message));
+    context.pathChanged.connect(() => this.send({ kind: 'hello' }));
+    window.addEventListener('pagehide', leave);
+    context.disposed.connect(() => window.removeEventListener('pagehide', leave));
+    void session.ready.then(() => this.start());
+  }
+
+  /** Queue the handshake behind whatever the kernel is running, and ahead of whatever is sent next. */
+  async connect(): Promise<void> {
+    const request = { code: '', silent: true, stop_on_error: false, user_expressions: { protocol: CONNECT } };
+    const future = this.kernel?.requestExecute(request, true, { codegem: this.envelope({ kind: 'hello' }) });
+    // A restart rejects the future, and starts a handshake of its own.
+    const reply = await future?.done.catch(() => undefined);
+    if (reply?.content.status === 'ok') {
+      this.onHandshake(reply.content.user_expressions.protocol as Record<string, any>);
+    } else if (reply && this.state === 'connecting') {
+      await this.connect(); // a cell ahead of it failed, which empties the queue
+    }
+  }
+
+  send(message: Message): void {
+    if (this.state === 'ready') {
+      this.post(message);
+    }
+  }
+
+  private get kernel(): Kernel.IKernelConnection | undefined {
+    const kernel = this.context.sessionContext.session?.kernel;
+    return kernel && !kernel.isDisposed && kernel.status !== 'dead' ? kernel : undefined;
+  }
+
+  private async start(): Promise<void> {
+    const kernel = this.kernel;
+    this.become(kernel ? 'connecting' : 'no-kernel');
+    if (kernel && sessionStorage.getItem(`codegem:${kernel.id}`)) {
+      this.post({ kind: 'hello' }); // after a reload, this gets past a running cell
+    }
+    const info = await kernel?.info;
+    if (!info || kernel !== this.kernel) {
+      return;
+    }
+    return info.implementation === 'ipython' ? this.connect() : this.become('not-ipython');
+  }
+
+  private onStatus(status: Kernel.Status): void {
+    if (status === 'restarting' || status === 'autorestarting') {
+      sessionStorage.removeItem(`codegem:${this.kernel?.id}`);
+      this.become('connecting');
+    } else if (status === 'dead') {
+      this.become('no-kernel');
+    }
+  }
+
+  private onReconnected(): void {
+    if (this.state === 'connecting') {
+      void this.start();
+    }
+    this.send({ kind: 'hello' });
+  }
+
+  private onHandshake(result: Record<string, any>): void {
+    if (result.status === 'error') {
+      this.failure = `${result.ename}: ${result.evalue}`;
+      this.become('failed');
+    } else if (result.data['text/plain'] === 'None') {
+      this.become('not-installed');
+    }
+  }
+
+  private onMessage({ header, content }: KernelMessage.IMessage): void {
+    const message = content as Message;
+    if ((header.msg_type as string) !== 'codegem' || (message.to ?? this.id) !== this.id) {
+      return;
+    }
+    if (message.kind === 'welcome') {
+      sessionStorage.setItem(`codegem:${this.kernel?.id}`, 'linked');
+      this.become(message.protocol === PROTOCOL ? 'ready' : 'mismatch');
+    } else if (message.id) {
+      this.post({ kind: 'answer', id: message.id, ...this.answer(message) });
+    } else {
+      this.received.emit(message);
+    }
+  }
+
+  private answer(request: Message): { result: unknown } | { error: string } {
+    try {
+      const result = this.fulfil(request) ?? null;
+      return new Blob([JSON.stringify(result)]).size > MOST_BYTES ? { error: 'its text exceeds 9 MB' } : { result };
+    } catch (error) {
+      return { error: (error as Error).message };
+    }
+  }
+
+  private fulfil(request: Message): unknown {
+    switch (request.kind) {
+      case 'paths':
+        return this.documents.paths();
+      case 'selection':
+        return this.documents.selection(this.context);
+      case 'cells':
+        return this.documents.cells(request.path);
+      case 'apply':
+        this.documents.apply(request.path, request.changes);
+        this.lastApplied = request.id;
+        return;
+      case 'revoke':
+        if (request.applied === this.lastApplied) {
+          this.documents.apply(request.path, request.changes);
+        }
+    }
+  }
+
+  private post(message: Message): void {
+    const kernel = this.kernel;
+    const request = KernelMessage.createMessage<KernelMessage.IDebugRequestMsg>({
+      msgType: 'debug_request',
+      channel: 'control',
+      session: kernel?.clientId ?? '',
+      content: { type: 'request', seq: 0, command: 'codegem', arguments: this.envelope(message) }
+    });
+    kernel?.sendControlMessage(request, false).done.catch(() => undefined); // a restart cancels it
+  }
+
+  private envelope(message: Message): Message {
+    const path = this.documents.pathOf(this.context);
+    return { ...message, sender: this.id, root: PageConfig.getOption('serverRoot'), notebook: path };
+  }
+
+  private become(state: State): void {
+    if (state !== this.state) {
+      this.state = state;
+      this.stateChanged.emit(state);
+    }
+  }
+}
