@@ -1,6 +1,7 @@
 """What `read`, `write`, `edit` and `search` have in common."""
 
 from collections.abc import Mapping
+from pathlib import Path
 
 from codegem_jupyter.errors import ToolError
 from codegem_jupyter.text import clipped
@@ -27,8 +28,7 @@ class FileTool(Tool):
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
 
-    def _reading(self, path: str, action: str) -> Access:
-        target = self.workspace.resolve(path)
+    def _reading(self, target: Path, action: str) -> Access:
         return Access(Risk.READ if self.workspace.may_read(target) else Risk.OTHER, f"{action} {target}")
 
     def _writing(self, path: str, action: str, particulars: str) -> Access:

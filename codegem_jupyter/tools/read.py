@@ -39,7 +39,7 @@ class Read(FileTool):
     aliases = aliases(offset="start_line line_start start from_line", limit="max_lines num_lines n_lines")
 
     def access(self, arguments: JSONObject) -> Access:
-        return self._reading(arguments["path"], "Read")
+        return self._reading(self.workspace.resolve(arguments["path"]), "Read")
 
     async def run(self, path: str, offset: int = 1, limit: int = 0) -> Outcome:
         target = self.workspace.resolve(path)

@@ -1,25 +1,22 @@
 """The `search` tool: lines by regular expression, files by name, or code by meaning."""
 
-import os
 import re
 import threading
 import warnings
 from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from itertools import accumulate, groupby, takewhile
+from itertools import accumulate, groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from codegem_jupyter.errors import CodeGemError, ToolError
 from codegem_jupyter.messages import JSONObject, ToolSpec
-from codegem_jupyter.text import clipped, counted
+from codegem_jupyter.text import clipped, counted, one_line
 from codegem_jupyter.tools.base import Access, Outcome, object_schema
 from codegem_jupyter.tools.file_tool import FileTool, aliases
 from codegem_jupyter.workspace import files as disk
-from codegem_jupyter.workspace.documents import NotebookDocument, TextDocument, live_cells
-from codegem_jupyter.workspace.grep import Hit, Source, grep
-from codegem_jupyter.workspace.notebook_file import is_notebook
+from codegem_jupyter.workspace.corpus import Corpus
+from codegem_jupyter.workspace.grep import Hit, grep
 from codegem_jupyter.workspace.selection import off_the_loop, select
 
 if TYPE_CHECKING:
@@ -31,27 +28,6 @@ MOST_PASSAGES = 8
 NOTE_ROOM = 500
 LONGEST_PATTERN = 4_000
 IGNORED = "Ignored files are left out: name one as `path`, or `read` its folder."
-
-
-@dataclass
-class Corpus:
-    """What one text search looks at."""
-
-    sources: list[Source] = field(default_factory=list)
-    skipped: list[str] = field(default_factory=list)
-    cell_ends: dict[str, tuple[list[int], list[str]]] = field(default_factory=dict)  # last lines, ids
-
-    def add_notebook(self, path: str, notebook: NotebookDocument) -> None:
-        texts = notebook.render()
-        self.sources.append(Source(path, "".join(texts)))
-        ends = list(accumulate(text.count("\n") for text in texts))
-        self.cell_ends[path] = ends, [cell.id for cell in notebook.cells]
-
-    def place(self, hit: Hit) -> str:
-        if hit.source.path not in self.cell_ends:
-            return str(hit.number)
-        ends, ids = self.cell_ends[hit.source.path]
-        return f"{hit.number} [{ids[bisect_left(ends, hit.number)]}]"
 
 
 class Search(FileTool):
@@ -70,10 +46,16 @@ class Search(FileTool):
     aliases = aliases(pattern="query regex text search term", path="dir directory folder dir_path")
 
     def access(self, arguments: JSONObject) -> Access:
-        return self._reading(arguments.get("path", ""), f"Search for {arguments['pattern']!r} in")
+        return self._reading(
+            self._target(arguments.get("path", "")), f"Search for {arguments['pattern']!r} in"
+        )
+
+    def _target(self, path: str) -> Path:
+        """A notebook often lives in a folder of its own, and the code that it asks about does not."""
+        return self.workspace.resolve(path) if path else self.workspace.root
 
     async def run(self, pattern: str, path: str = "", files: bool = False, semantic: bool = False) -> Outcome:
-        target = self.workspace.resolve(path)
+        target = self._target(path)
         if len(pattern) > LONGEST_PATTERN or not disk.is_valid(pattern) or not (pattern or files):
             raise ToolError(f"`pattern` must be text of 1 to {LONGEST_PATTERN:,} characters.")
         with disk.reporting("search", target):
@@ -91,7 +73,7 @@ class Search(FileTool):
         return Outcome(self._bounded("\n".join(names)))
 
     async def _by_text(self, pattern: str, target: Path) -> Outcome:
-        corpus = await self._corpus(target)
+        corpus = await Corpus.at(self.workspace, target)
         per_file = MOST_IN_A_FILE if len(corpus.sources) > 1 else self._most()
         hits: list[Hit] = []
         for reading in _readings(pattern):
@@ -101,41 +83,10 @@ class Search(FileTool):
         shown = self._fitting(lines) or [f"No match. Start `pattern` with (?i) for any case. {IGNORED}"]
         if len(shown) < len(lines) or len(hits) == self._most():
             shown.append("[There are more matches. Narrow `pattern` or `path`.]")
-        if corpus.skipped:
-            shown.append(
-                f"[Too large or damaged, and not searched: {clipped(', '.join(corpus.skipped), 200)}]"
-            )
+        if skipped := ", ".join(map(self.workspace.name, corpus.skipped)):
+            shown.append(f"[Too large or damaged, and not searched: {one_line(skipped, 200)}]")
         paths = dict.fromkeys(hit.source.path for hit in hits)
         return Outcome(self._bounded("\n".join(shown)), files=tuple(map(Path, paths)))
-
-    async def _corpus(self, target: Path) -> Corpus:
-        workspace, corpus = self.workspace, Corpus()
-        if is_notebook(target) and not target.is_dir():
-            notebook = NotebookDocument(workspace, target, await live_cells(workspace, target))
-            if not notebook.exists:
-                raise disk.missing(target)
-            corpus.add_notebook(str(target), notebook)
-            return corpus
-        if target.exists() and not target.is_dir():
-            return Corpus([Source(str(target), TextDocument(workspace, target).text)])
-        paths = await select(workspace, target)
-        notebooks = [path for path in paths if path.lower().endswith(".ipynb")]
-        live = {path: await live_cells(workspace, Path(path)) for path in notebooks}
-
-        def gather(stop: threading.Event) -> Corpus:
-            for path in takewhile(lambda _: not stop.is_set(), paths):
-                try:
-                    if path in live:
-                        corpus.add_notebook(path, NotebookDocument(workspace, Path(path), live[path]))
-                    elif os.stat(path).st_size <= disk.LARGEST_TEXT:  # noqa: PTH116
-                        corpus.sources.append(Source(path))
-                    else:
-                        corpus.skipped.append(workspace.name(Path(path)))
-                except (ToolError, OSError):
-                    corpus.skipped.append(workspace.name(Path(path)))
-            return corpus
-
-        return await off_the_loop(gather)
 
     def _listing(self, hits: Sequence[Hit], corpus: Corpus, per_file: int) -> list[str]:
         lines = []

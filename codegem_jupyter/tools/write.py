@@ -22,6 +22,8 @@ class Write(FileTool):
         return self._writing(arguments["path"], "Write", f"with this content:\n{arguments['content']}")
 
     async def run(self, path: str, content: str) -> Outcome:
+        if path.endswith("/"):
+            raise ToolError("`path` must name a file. Its folders are made along with it.")
         document = await open_document(self.workspace, self.workspace.resolve(path))
         name, text = self.workspace.name(document.path), self._real_text(content, document)
         if isinstance(document, NotebookDocument):

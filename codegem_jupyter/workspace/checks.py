@@ -1,15 +1,13 @@
 """What is checked in text that a model wants to save."""
 
 import ast
-import html
 import json
 import re
 import tomllib
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 
 from codegem_jupyter.errors import ToolError
-from codegem_jupyter.text import one_line
 from codegem_jupyter.workspace.files import MB
 
 LARGEST_PARSED = 1 * MB
@@ -78,42 +76,3 @@ def _syntax_error(suffix: str, text: str) -> tuple[str, str]:
         return "", ""
     cause = re.split(r":? \(?(?:at |on |detected at )?line \d", message)[0]
     return cause, message[len(cause) :]
-
-
-# Renderers disagree on what is code, maths or HTML, so these look at the bare text, code spans included.
-_LOCAL = r"(?:attachment:|data:image/(?:png|jpeg|gif|webp);base64,|(?!//))[\w./%+= -]+"
-_INLINE_IMAGE = re.compile(rf"""!\[(?![^\]\[\\`<$]*\]\({_LOCAL}(?:"[^"()]*")?\))""")
-_LINK_TARGET = re.compile(r"\][(:]\s*\S*")
-_TAG = re.compile(r"""<([a-z][\w:-]*)((?:=\s*"[^"]*"|=\s*'[^']*'|[^>])*+)""", re.IGNORECASE)
-_LOADING_TAGS = {"base", "embed", "frame", "iframe", "link", "meta", "object", "script", "style", "svg"}
-_LOADING_ATTRIBUTE = re.compile(
-    rf"""\b(?:src|poster|background)\s*=(?!\s*(["']){_LOCAL}\1)|srcset|url\(|image-set|style\s*=.*\\""",
-    re.IGNORECASE | re.DOTALL,
-)
-_DIAGRAM = re.compile(r"(?:```|~~~)\s*mermaid.*", re.IGNORECASE | re.DOTALL)
-_IN_DIAGRAM = re.compile(r".*(?:\bimg\b|\bimage\b|//|url\(|@import|\\(?!n)).*", re.IGNORECASE)
-
-
-def refuse_remote_resources(known: set[str], markdown: str) -> None:
-    """A Markdown cell renders at once, and an address that it fetches could carry data away."""
-    for resource in remote_resources(markdown):
-        if resource not in known:
-            raise ToolError(
-                f"Nothing was changed: a Markdown cell must not load anything remote "
-                f"({one_line(resource, 80)}). Use a plain link, or `![](file.png)` for a local image."
-            )
-
-
-def remote_resources(markdown: str) -> Iterator[str]:
-    """The parts of `markdown` that might make a browser fetch something from another machine."""
-    if image := _INLINE_IMAGE.search(markdown):
-        # It may be a reference to any definition, or end at any later target.
-        for target in _LINK_TARGET.finditer(markdown):
-            if target[0][1] == ":" or target.start() > image.start():
-                yield f"![…{target[0]}"
-    for tag in _TAG.finditer(markdown):
-        is_loading = _LOADING_ATTRIBUTE.search(html.unescape(tag[2])) or _LOADING_ATTRIBUTE.search(tag[2])
-        if is_loading or _LOADING_TAGS.intersection(re.findall(r"<(\w+)", tag[0].lower())):
-            yield markdown[tag.start() :] if tag[1].lower() in ("style", "svg") else tag[0]
-    if diagram := _DIAGRAM.search(markdown):
-        yield from filter(_IN_DIAGRAM.match, diagram[0].split("\n"))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from codegem_jupyter.errors import ToolError
-from codegem_jupyter.workspace import checks, files, matching, notebook_view
+from codegem_jupyter.workspace import checks, files, markdown, matching, notebook_view
 from codegem_jupyter.workspace.host import Cell, CellChange
 from codegem_jupyter.workspace.notebook_file import NotebookFile, is_notebook
 from codegem_jupyter.workspace.workspace import Workspace
@@ -109,19 +109,15 @@ class NotebookDocument:
         if self.exists and not changes:
             raise ToolError("Nothing was changed: every cell would stay as it is.")
         self._workspace.secrets.refuse_exposure(self.text, notebook_view.sources(cells))
-        self._refuse_remote_resources(changes)
+        markdown.refuse_remote_resources(
+            (cell.source for cell in self.cells if cell.kind == "markdown"),
+            (change.new for change in changes if change.new and change.kind == "markdown"),
+        )
         stored = await self._store(changes) or cells
         # A file without ids names its cells anew, and the model must learn the names that will last.
         names = {cell.id: kept.id for cell, kept in zip(cells, stored, strict=True)}
         remarks = [remark for change in changes for remark in self._remarks(change, names)]
         return Saved(notebook_view.sources(stored), remarks)
-
-    def _refuse_remote_resources(self, changes: Sequence[CellChange]) -> None:
-        markdown = (cell.source for cell in self.cells if cell.kind == "markdown")
-        known = {resource for source in markdown for resource in checks.remote_resources(source)}
-        for change in changes:
-            if change.new and change.kind != "code":
-                checks.refuse_remote_resources(known, change.new)
 
     async def _store(self, changes: Sequence[CellChange]) -> list[Cell] | None:
         workspace, path = self._workspace, self.path

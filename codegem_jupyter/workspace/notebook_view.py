@@ -17,6 +17,8 @@ DIGEST_WIDTH = 160
 
 _MARK = r"# ?%%(?:[ \t\[].*|\r)?$"
 _HEADER = re.compile(rf"^({_MARK})\n?", re.MULTILINE)
+_PRINTED_HEADER = re.compile(r"# %% (?:\[(?:markdown|raw)\] )?\[[\w-]+\]")
+_LABEL = re.compile(r"\[([^\[\]]*)\]")
 _DIGEST = re.compile(r"^#>.*\n?", re.MULTILINE)
 _TO_ESCAPE = re.compile(rf"^(?=\\*(?:{_MARK}|#>))", re.MULTILINE)
 _ESCAPE = re.compile(rf"^\\(?=\\*(?:{_MARK}|#>))", re.MULTILINE)
@@ -27,9 +29,12 @@ _KINDS = {"code": "code", "markdown": "markdown", "md": "markdown", "raw": "raw"
 
 
 def cell_text(cell: Cell) -> str:
-    kind = "" if cell.kind == "code" else f"[{cell.kind}] "
     source = _TO_ESCAPE.sub(r"\\", fold_payloads(cell.source))
-    return f"# %% {kind}[{cell.id}]\n{source}\n"
+    return f"{_header(cell)}\n{source}\n"
+
+
+def _header(cell: Cell) -> str:
+    return f"# %% [{cell.id}]" if cell.kind == "code" else f"# %% [{cell.kind}] [{cell.id}]"
 
 
 def sources(cells: Sequence[Cell]) -> str:
@@ -88,10 +93,6 @@ def without_digests(text: str) -> str:
     return _DIGEST.sub("", text)
 
 
-def starts_with_header(text: str) -> bool:
-    return bool(_HEADER.match(text.lstrip("\r\n")))
-
-
 def fixed_spans(text: str) -> list[tuple[int, int]]:
     """The parts of a view that an edit may take whole, but not cut into."""
     return [match.span(1) for pattern in (_HEADER, _FOLDED) for match in pattern.finditer(text)]
@@ -101,19 +102,45 @@ def parse(text: str, known: Sequence[Cell] = ()) -> list[Cell]:
     """The cells of a view. One keeps the id of a `known` cell if it is the first to name it."""
     unclaimed = {cell.id: cell for cell in known}
     payloads = {_token(payload): payload for cell in known for payload in _PAYLOAD.findall(cell.source)}
-    preamble, *parts = _HEADER.split(text)
+    preamble, *parts = _HEADER.split(_with_headers_apart(text, known))
     sections = [("", preamble)] * bool(preamble.strip()) + list(zip(parts[::2], parts[1::2], strict=True))
     cells = []
     for header, body in sections:
-        labels = re.findall(r"\[([^\[\]]*)\]", header)
-        kind = next((_KINDS[label] for label in labels[:1] if label in _KINDS), "code")
-        source = _unfolded(_ESCAPE.sub("", body.removesuffix("\n")), payloads)
-        if original := unclaimed.pop(labels[-1] if labels else "", None):
-            is_untouched = cell_text(original) == f"{header}\n{body}"
-            cells.append(original if is_untouched else _revised(original, kind, source))
-        else:
-            cells.append(Cell(os.urandom(4).hex(), kind, source.strip("\r\n")))
+        labels = _LABEL.findall(header)
+        original = next((unclaimed.pop(label) for label in reversed(labels) if label in unclaimed), None)
+        if original and cell_text(original) == f"{header}\n{body}":
+            cells.append(original)
+            continue
+        if original:
+            labels.remove(original.id)
+        kind = next((_KINDS[label] for label in labels if label in _KINDS), "code")
+        source = _title(header) + _unfolded(_ESCAPE.sub("", body), payloads)
+        cells.append(_revised(original, kind, source) if original else _new_cell(kind, source))
     return cells
+
+
+def _with_headers_apart(text: str, known: Sequence[Cell]) -> str:
+    """An edit that drops a line break beside a header does not mean to join two cells."""
+    quoted = {header for cell in known for header in _PRINTED_HEADER.findall(cell.source)}
+    headers = {_header(cell) for cell in known} - quoted
+
+    def apart(match: re.Match[str]) -> str:
+        before, after = text[match.start() - 1 : match.start()], text[match.end() : match.end() + 1]
+        if match[0] not in headers:
+            return match[0]
+        return "\n" * (before not in ("", "\n")) + match[0] + "\n" * (after not in " \r\n")
+
+    return _PRINTED_HEADER.sub(apart, text)
+
+
+def _title(header: str) -> str:
+    """Words on a header line, as in `# %% Load the data`, become the cell's first line."""
+    words = _LABEL.sub("", header.partition("%%")[2]).strip()
+    return f"# {words}\n" if words else ""
+
+
+def _new_cell(kind: str, source: str) -> Cell:
+    return Cell(os.urandom(4).hex(), kind, source.strip("\r\n"))
 
 
 def _unfolded(source: str, payloads: dict[str, str]) -> str:

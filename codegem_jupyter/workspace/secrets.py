@@ -29,26 +29,27 @@ ENV_FILES = (".env", ".env.local", ".env.development", ".env.production", ".envr
 
 _MASK = re.compile(r"\[secret:[\w.-]+\]")
 _SECRET_NAME = re.compile(
-    r"(PASSWORD|PASSWD|PASSPHRASE|SECRET|TOKEN|APIKEY|CREDENTIALS?|AUTHORIZATION"
-    r"|(^|_)(KEY|PASS|AUTH|PAT)|_PWD?)\d*(_|$)"
+    r"(PASSWORD|PASSWD|PASSPHRASE|SECRETS?|TOKEN|CREDENTIALS?|AUTHORIZATION|CONNECTION_?STRING"
+    r"|(^|_|API|ACCESS|PRIVATE|SECRET)KEYS?|(^|_)(PASS|AUTH|PAT)|_PWD?)\d*(_|$)"
 )
 _HARMLESS_NAME = re.compile(
-    r"(^|_)(PUBLIC|PUBLISHABLE|SORT|PARTITION|FOREIGN|CACHE|OBJECT|GPG)_KEY|GIT_CONFIG_KEY"
+    r"(^|_)(PUBLIC|PUBLISHABLE|SORT|PARTITION|FOREIGN|CACHE|OBJECT|GPG|GIT_CONFIG)_KEY"
     r"|(^|_)(EOS|BOS|PAD|UNK|SEP|MASK)_TOKEN"
-    r"|_(FILE|PATH|DIR|SOCK|URL|URI|ENDPOINT|HOST|DOMAIN|ID|NAME|USER|USERNAME|EMAIL|TYPE|METHOD|MODE|HEADER"
-    r"|PREFIX|COLUMN|FIELD|TTL|EXPIRY|TIMEOUT|SECONDS|LENGTH|LIMIT|ENABLED|PROVIDER|BACKEND|ALGORITHM)$"
+    r"|_(FILE|PATH|DIR|SOCK|URL|URI|ENDPOINT|HOST|DOMAIN|NAME|USER|USERNAME|EMAIL|TYPE|METHOD|MODE|PREFIX"
+    r"|COLUMN|FIELD|TTL|EXPIRY|TIMEOUT|SECONDS|LENGTH|LIMIT|ENABLED|PROVIDER|BACKEND|ALGORITHM)$"
 )
 _ASSIGNMENT = re.compile(
     r"""^[ \t]*(?:export[ \t]+)?([\w.-]+)[ \t]*=[ \t]*(?:"((?:\\.|[^"\\])*)"|'([^']*)'|(.*))""", re.MULTILINE
 )
 # Digits and then a separator are a port, as in the row `http://host:80,ann@example.org`.
 _URL_PASSWORD = re.compile(
-    r"""://(?P<user>[^\s:/'"\[]{0,256}):(?!\d+[,;?#|)\]>])(?P<secret>[^\s/'"]{1,256})@(?P<host>[\w.-]*)"""
+    r"""://(?P<user>[^\s:/'"\[,<>|)]{0,256}):(?!\d+[,;?#|)\]>])(?P<secret>[^\s/'"]{1,4096})@(?P<host>[\w.-]*)"""
 )
-_PLACEHOLDER = re.compile(
-    r"\$?\{.*\}|\$[A-Z_]+|\$[a-z_]+|\$\(.*\)|%(\(\w+\))?s|%\w+%|<.*>|\[.*\]|\(.*\)|[*x.…]+"
-    r"|(?i:(your|my)?[_-]?(password|passwd|pass|pwd|pw|secret|token)|your[_-][a-z_-]+)"
+_TEMPLATE = re.compile(
+    r"""[$#]?\{[^",]*\}|\$[A-Z_]+|\$[a-z_]+|\$?\(.*\)|%(\(\w+\))?s|%\w+%|<.*>|\[[\w:.-]*\]|[*xX.…]+"""
+    r"|(?i:your[_-][a-z_-]+)|-----[A-Z ]+-----"
 )
+_EXAMPLE_PASSWORD = re.compile(r"(your|my)?[_-]?(password|passwd|pass|pwd|pw|secret|token)", re.IGNORECASE)
 _WORD_OR_NUMBER = re.compile(r"[A-Za-z][a-z]{,11}|\d{,12}")
 
 
@@ -119,7 +120,7 @@ class Secrets:
                     self._add(name, line.strip())
 
     def _add(self, name: str, value: str) -> None:
-        if len(value) < SHORTEST or _PLACEHOLDER.fullmatch(value) or value.startswith("-----"):
+        if len(value) < SHORTEST or _TEMPLATE.fullmatch(value):
             return
         if value not in self._masks and _WORD_OR_NUMBER.fullmatch(value):
             self._places[value] = _as_a_password(name, value)
@@ -196,13 +197,15 @@ def _names_a_file(value: str) -> bool:
 
 
 def _url_passwords(text: str) -> Iterator[re.Match[str]]:
-    return (url for url in _URL_PASSWORD.finditer(text) if not _PLACEHOLDER.fullmatch(url["secret"]))
+    for url in _URL_PASSWORD.finditer(text):
+        if not (_TEMPLATE.fullmatch(url["secret"]) or _EXAMPLE_PASSWORD.fullmatch(url["secret"])):
+            yield url
 
 
 def _as_a_password(name: str, word: str) -> re.Pattern[str]:
     """Finds `word` after its own name, quoted after a secret-like one, or alone on a line."""
     return re.compile(
-        rf"""{re.escape(name)}['"\]]*[ \t]*[:=][ \t]*['"]?({word})\b"""
+        rf"""{re.escape(name)}['"\]]*[ \t]*[:=][ \t]*['"]?({word})(?![\w:])"""
         rf"""|(?i:password|passwd|pwd|secret|token|api_?key)['"\]]*[ \t]*[:=][ \t]*['"]({word})['"]"""
         rf"""|^['"]?({word})['"]?\r?$""",
         re.MULTILINE,

@@ -13,7 +13,15 @@ from codegem_jupyter.workspace import diffs, files, notebook_view
 from codegem_jupyter.workspace.host import Cell, CellChange, Editor
 from codegem_jupyter.workspace.notebook_file import NotebookFile, is_notebook
 from codegem_jupyter.workspace.secrets import Secrets
-from codegem_jupyter.workspace.undo_store import Change, FileWrite, LiveEdit, TurnFolder, digest, prune
+from codegem_jupyter.workspace.undo_store import (
+    Change,
+    FileWrite,
+    LiveEdit,
+    Record,
+    TurnFolder,
+    digest,
+    prune,
+)
 
 
 @dataclass(frozen=True)
@@ -79,17 +87,30 @@ class Undo:
         records = [record for record in turn.records() if not record.is_undone]
         if records:
             _mark_as_run(turn)
-        for path in dict.fromkeys(record.change.path for record in reversed(records)):
-            try:
-                for record in (record for record in reversed(records) if record.change.path == path):
-                    with files.reporting("restore", path):
-                        await self._take_back(turn, record.change)
-                        record.mark_undone()
-            except ToolError as error:
-                report.conflicts.insert(0, Conflict(path, str(error)))
+        for path in dict.fromkeys(record.change.path for record in records):
+            own = [record for record in reversed(records) if record.change.path == path]
+            if reason := await self._take_back_all(turn, own):
+                report.conflicts.append(Conflict(path, reason))
             else:
-                report.restored.insert(0, path)
+                report.restored.append(path)
         return report
+
+    async def _take_back_all(self, turn: TurnFolder, records: Sequence[Record]) -> str:
+        """Why some of one file's changes remain; empty if none does."""
+        reasons, undone = [], 0
+        for record in records:
+            try:
+                with files.reporting("restore", record.change.path):
+                    await self._take_back(turn, record.change)
+                    record.mark_undone()
+                undone += 1
+            except ToolError as error:
+                reasons.append(str(error))
+                if isinstance(record.change, FileWrite):  # earlier writes lie under it; cells stand apart
+                    break
+        if reasons and undone:
+            reasons.append("Its other changes were taken back.")
+        return " ".join(dict.fromkeys(reasons))
 
     async def _take_back(self, turn: TurnFolder, change: Change) -> None:
         path, editor = change.path, self._editor()
@@ -169,7 +190,7 @@ async def _revert_cells(
         await apply(inverse)
     if touched:
         listing = ", ".join(f"[{name}]" for name in dict.fromkeys(touched))
-        raise ToolError(f"These cells were changed after the agent wrote them: {listing}.")
+        raise ToolError(f"Left cells that are no longer as the agent wrote them: {listing}.")
 
 
 def _joined(changes: Sequence[Change]) -> list[Change]:

@@ -87,7 +87,7 @@ class TurnFolder:
             replace_file(file, json.dumps(fields, indent=1).encode())
         try:
             yield
-        except Exception:
+        except Exception:  # it failed for certain, which is not known of a change that was cancelled
             file.unlink(missing_ok=True)
             raise
 

@@ -1,0 +1,104 @@
+"""The four file tools on a fresh project, and an editor that holds notebooks in memory."""
+
+import json
+from dataclasses import replace
+
+import pytest
+
+
+class FileTools:
+    def __init__(self, root):
+        from codegem_jupyter.settings import Settings
+        from codegem_jupyter.tools.edit import Edit
+        from codegem_jupyter.tools.read import Read
+        from codegem_jupyter.tools.search import Search
+        from codegem_jupyter.tools.write import Write
+        from codegem_jupyter.workspace.workspace import Workspace
+
+        self.workspace = Workspace(root, Settings())
+        self.by_name = {kind.spec.name: kind(self.workspace) for kind in (Read, Write, Edit, Search)}
+        self.read, self.write, self.edit, self.search = (tool.run for tool in self.by_name.values())
+        self.begin_turn()
+
+    def begin_turn(self, turn_id="turn", *, cwd=None, output_limit=16_000, **settings):
+        workspace = self.workspace
+        workspace.begin_turn(
+            turn_id, cwd or workspace.root, workspace.settings.updated(settings), output_limit
+        )
+
+    def undo(self, turn_id="turn"):
+        return self.workspace.undo.undo(turn_id)
+
+
+@pytest.fixture
+def file_tools(project):
+    return FileTools(project)
+
+
+class MemoryEditor:
+    """Holds one notebook, and is as strict about changes as a real editor."""
+
+    def __init__(self, path, cells, prompt_cell=None):
+        self.running, self.prompt_cell, self.held = path, prompt_cell, cells
+
+    @property
+    def sources(self):
+        return [cell.source for cell in self.held]
+
+    def type_into(self, cell_id, source):
+        self.held = [replace(cell, source=source) if cell.id == cell_id else cell for cell in self.held]
+
+    async def cells(self, path):
+        return list(self.held) if path == self.running and self.held is not None else None
+
+    async def apply(self, path, changes):
+        from codegem_jupyter.workspace.host import Cell
+
+        cells = list(self.held)
+        for change in changes:
+            ids = [cell.id for cell in cells]
+            if change.old is None:
+                assert change.id not in ids
+                position = ids.index(change.after) + 1 if change.after else 0
+            else:
+                position = ids.index(change.id)
+                assert cells.pop(position).source == change.old
+            if change.new is not None:
+                cells.insert(position, Cell(change.id, change.kind, change.new))
+        self.held = cells
+
+
+def code_cell(cell_id, source, *outputs, count=None):
+    return {
+        "cell_type": "code",
+        "execution_count": count,
+        "id": cell_id,
+        "metadata": {},
+        "outputs": list(outputs),
+        "source": source.splitlines(keepends=True),
+    }
+
+
+def markdown_cell(cell_id, source):
+    return {
+        "cell_type": "markdown",
+        "id": cell_id,
+        "metadata": {},
+        "source": source.splitlines(keepends=True),
+    }
+
+
+def printed(text):
+    return {"name": "stdout", "output_type": "stream", "text": text.splitlines(keepends=True)}
+
+
+def save_notebook(path, *cells, minor=5, **layout):
+    if minor < 5:
+        cells = [{key: value for key, value in cell.items() if key != "id"} for cell in cells]
+    notebook = {"cells": cells, "metadata": {}, "nbformat": 4, "nbformat_minor": minor}
+    path.write_text(json.dumps(notebook, **{"indent": 1, "ensure_ascii": False} | layout) + "\n")
+    return path
+
+
+def saved_sources(path):
+    return ["".join(cell["source"]) for cell in json.loads(path.read_bytes())["cells"]]
