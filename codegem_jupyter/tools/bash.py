@@ -45,7 +45,9 @@ class Bash(Tool):
             raise ToolError("The command is empty. Give the shell command to run.")
         seconds = time_allowed(timeout, workspace.settings)
         output = Output(workspace.secrets)
-        process = Process([_find_bash(), "-c", command], workspace.cwd, command_environment() | NO_BYTECODE)
+        process = Process(
+            [_find_bash(), "-c", "--", command], workspace.cwd, command_environment() | NO_BYTECODE
+        )
         ending = await process.finish(seconds, output.add)
         return Outcome(
             result_text(output.text(), ending_notes(ending, seconds), workspace.output_limit),
@@ -66,6 +68,8 @@ def _find_bash() -> str:
 
 
 def _words(command: str) -> list[str]:
-    """Whatever could be a path: bare words, and quoted text, also inside other quotes."""
+    """Whatever could be a path: bare words and quoted text, also from a folder that `cd` goes to."""
     patterns = (r"""[^\s'"`;|&<>()=:,]+""", r'"([^"\n]+)"', r"'([^'\n]+)'")
-    return [word for pattern in patterns for word in re.findall(pattern, command)]
+    words = [word for pattern in patterns for word in re.findall(pattern, command)]
+    folders = re.findall(r"\bcd +([^\s;&|]+)", command)[:3]
+    return words + [f"{folder}/{word}" for folder in folders for word in words]

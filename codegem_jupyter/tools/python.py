@@ -49,7 +49,7 @@ class Python(Tool):
             failed=run.ending.code != 0,
             images=tuple(Image("image/png", data) for data in run.images),
             displays=tuple(run.displays),
-            files=tuple(run.files),
+            files=tuple(sorted(run.files)),
             variables=tuple(run.variables),
         )
 

@@ -14,11 +14,13 @@ from codegem_jupyter.workspace.variables.tables import LONGEST_SECRET
 KEPT_START, KEPT_END = 4_000_000, 1_000_000  # characters, in memory and so in a log
 KEPT_LOGS = 20
 BATCH = 2**17
+LONGEST_ESCAPE = 2_000
 
 _ESCAPE = re.compile(
     r"""\x1b(?: \[ [0-?]* [ -/]* [@-~]                     # colours and cursor movements
               | [\]P_^X] [^\x07\x1b\n]* (?:\x07|\x1b\\)    # titles and links
-              | [ -/]* [0-OQ-WYZ`-~] )""",
+              | [ -/]* [0-OQ-WYZ`-~] )                   # character sets and modes
+    """,
     re.VERBOSE,
 )
 
@@ -38,14 +40,17 @@ class Output:
         self._pending += self._decoder.decode(chunk)
         if len(self._pending) > BATCH:
             # The last part may hold half of an escape, a progress line or a secret, so it waits.
-            text = self._secrets.mask(_plain(self._pending))
+            text = _without_escapes(self._pending)
+            escape = text.find("\x1b", -LONGEST_ESCAPE)
+            text, unfinished = (text, "") if escape < 0 else (text[:escape], text[escape:])
+            text = self._secrets.mask(_last_frames(text))
             self._keep(text[:-LONGEST_SECRET])
-            self._pending = text[-LONGEST_SECRET:]
+            self._pending = text[-LONGEST_SECRET:] + unfinished
 
     def text(self) -> str:
         """All that was kept, masked once more because the command may have made new secrets."""
         self._secrets.refresh()
-        rest = _plain(self._pending + self._decoder.decode(b"", final=True))
+        rest = _last_frames(_without_escapes(self._pending + self._decoder.decode(b"", final=True)))
         gap = f"\n[{self._dropped:,} characters were not kept]\n" if self._dropped else ""
         text = "".join([*self._start, gap, *self._end, rest])
         return self._secrets.mask(text.replace("\x1b", "").replace("\r", ""))
@@ -63,16 +68,16 @@ class Output:
             self._dropped += size
 
 
-def _plain(text: str) -> str:
-    text = _ESCAPE.sub("", text).replace("\0", " ")
+def _without_escapes(text: str) -> str:
+    return _ESCAPE.sub("", text).replace("\b", "").replace("\0", " ")
+
+
+def _last_frames(text: str) -> str:
+    """Each line as a progress bar leaves it. A final return stays, as the next piece may follow it."""
     if "\r" not in text:
         return text
-    return "\n".join(_last_frame(line) for line in text.split("\n"))
-
-
-def _last_frame(line: str) -> str:
-    """What a terminal would be left showing. A final return stays, as the next piece may follow it."""
-    return line[line.rstrip("\r").rfind("\r") + 1 :].rstrip("\r") + "\r" * line.endswith("\r")
+    frames = (line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n"))
+    return "\n".join(frames) + "\r" * text.endswith("\r")
 
 
 def excerpt(text: str, limit: int) -> str:

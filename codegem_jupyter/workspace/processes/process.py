@@ -17,6 +17,7 @@ from codegem_jupyter.workspace.secrets import child_environment
 
 MARK_VARIABLE = "_CODEGEM_COMMAND"
 DRAIN = 0.1  # seconds to wait for output that a background child still holds open
+LAST_OUTPUT = 2  # seconds to wait for the rest, once the tree has ended
 T = TypeVar("T")
 
 
@@ -27,6 +28,8 @@ class Ending:
 
 
 class Process:
+    """Call `finish` to wait for it, or `end` to be rid of it."""
+
     def __init__(
         self, argv: Sequence[str], cwd: Path, environment: Mapping[str, str], stdin: int = subprocess.DEVNULL
     ) -> None:
@@ -46,10 +49,7 @@ class Process:
         except (OSError, ValueError) as error:
             raise ToolError(f"Cannot start {Path(argv[0]).name} in {cwd}: {error}.") from None
         self._guard = _start_guard(self._child.pid, self._mark) if os.name == "posix" else None
-
-    @property
-    def stdin(self) -> IO[bytes]:
-        return cast(IO[bytes], self._child.stdin)
+        self._stdout = cast(IO[bytes], self._child.stdout)
 
     @property
     def is_running(self) -> bool:
@@ -60,24 +60,33 @@ class Process:
         reading, exiting = in_thread(lambda: self._read(on_output)), in_thread(self._child.wait)
         try:
             await asyncio.wait([exiting], timeout=timeout)
-            code = exiting.result() if exiting.done() else None
-            if code is not None:
-                await asyncio.wait([reading], timeout=DRAIN)
+            if not exiting.done():
+                self._end_tree()
+                await asyncio.wait([reading], timeout=LAST_OUTPUT)
+                return Ending(None)
+            await asyncio.wait([reading], timeout=DRAIN)
             # Searching for processes takes longer than most commands do, so it needs a reason.
-            self._is_over = code is not None and reading.done() and not self._has_group()
+            self._is_over = reading.done() and not self._has_group()
+            left_children = self._end_tree()
+            await asyncio.wait([reading], timeout=LAST_OUTPUT)
+            return Ending(exiting.result(), left_children)
         finally:
-            left_children = self.end()
-        await asyncio.wait([reading], timeout=1)
-        return Ending(code, left_children and code is not None)
+            self._end_tree()
+            reading.cancel()
+            exiting.cancel()
 
-    def end(self) -> bool:
-        """End the whole tree, and say whether any of it still ran. Blocks, so that nothing can cancel it."""
+    def end(self) -> None:
+        self._end_tree()
+        self._stdout.close()
+
+    def _end_tree(self) -> bool:
+        """Say whether any of the tree still ran. This blocks briefly, so that nothing can cancel it."""
         found = False
         if not self._is_over:
             from codegem_jupyter.workspace.processes.tree import end_tree
 
-            self._is_over = True
             found = end_tree(self._child.pid, MARK_VARIABLE, self._mark)
+            self._is_over = True
             self._child.poll()
         if self._guard:
             with self._guard:
@@ -86,16 +95,15 @@ class Process:
         return found
 
     def _read(self, on_output: Callable[[bytes], None]) -> None:
-        with cast(IO[bytes], self._child.stdout) as stdout:
-            while chunk := stdout.read(2**16):
+        with self._stdout:
+            while chunk := self._stdout.read(2**16):
                 on_output(chunk)
 
     def _has_group(self) -> bool:
-        if os.name != "posix":
-            return False
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._child.pid, 0)
-            return True
+        if os.name == "posix":
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._child.pid, 0)
+                return True
         return False
 
 

@@ -1,7 +1,6 @@
 """The process that runs one piece of a model's code, as a notebook would run a cell."""
 
 import ast
-import builtins
 import gc
 import importlib
 import linecache
@@ -15,30 +14,26 @@ from pathlib import Path
 from types import CoroutineType
 from typing import Any, cast
 
-from codegem_jupyter.workspace.runner.imports import enter_project, import_ahead, when_imported
+from codegem_jupyter.workspace.runner.imports import enter_project, import_ahead
 from codegem_jupyter.workspace.runner.job import Job, receive_buffer
 from codegem_jupyter.workspace.runner.names import FILENAME
-from codegem_jupyter.workspace.runner.report import Report
-from codegem_jupyter.workspace.variables.kinds import is_installed
+from codegem_jupyter.workspace.runner.report import Report, is_the_users
 
 MAX_FRAMES = 8
 
 
-def main() -> None:
+def main(path: list[str], slow_imports: list[str]) -> None:
+    """`path` is the kernel's, with an empty entry for the working directory."""
     pipe = cast(BufferedReader, sys.stdin.buffer)
-    _prepare(pipe, modules=sys.argv[1:])
+    _prepare(pipe, slow_imports)
     if not pipe.peek():
         return
     job: Job = pickle.load(pipe)
     report = Report(job.report)
-    namespace = vars(sys.modules["__main__"])
-    for name in [name for name in namespace if not name.startswith("__")]:
-        del namespace[name]
-    del sys.argv[1:]
-    vars(builtins)["display"] = report.display
-    when_imported("matplotlib.pyplot", report.take_over)
-    enter_project()
+    report.take_over_showing()
+    enter_project([entry or str(Path.cwd()) for entry in path])
     sys.addaudithook(report.audit)
+    namespace = _empty_main()
     _receive_variables(pipe, job, namespace, report)
     for filename, lines in (job.cells | {FILENAME: job.code.splitlines(keepends=True)}).items():
         linecache.cache[filename] = (0, None, lines, filename)
@@ -62,6 +57,15 @@ def _prepare(pipe: BufferedReader, modules: list[str]) -> None:
     gc.freeze()  # or the collector's passes over the libraries would be most of the time that exiting takes
     gc.enable()
     waiting.join()
+
+
+def _empty_main() -> dict[str, Any]:
+    """The globals of `__main__`, with no trace of how this process was started."""
+    del sys.argv[1:]
+    namespace = vars(sys.modules["__main__"])
+    for name in [name for name in namespace if not name.startswith("__")]:
+        del namespace[name]
+    return namespace
 
 
 def _receive_variables(pipe: BufferedReader, job: Job, namespace: dict[str, Any], report: Report) -> None:
@@ -95,7 +99,7 @@ def _execute(code: str, namespace: dict[str, Any], report: Report) -> None:
 
 def _short_traceback(error: BaseException) -> str:
     """Only the frames of the code itself, of cells and of the project: a library's say little."""
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if _is_the_users(frame.filename)]
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if is_the_users(frame.filename)]
     if len(frames) > MAX_FRAMES:
         frames = [*frames[:2], *frames[2 - MAX_FRAMES :]]
     lines = [
@@ -106,9 +110,3 @@ def _short_traceback(error: BaseException) -> str:
     if (cause := error.__cause__) and str(cause) not in str(error):
         lines += ["Caused by ", *traceback.format_exception_only(cause)]
     return "".join(["Traceback (most recent call last):\n", *lines]).rstrip()
-
-
-def _is_the_users(filename: str) -> bool:
-    path = Path(filename)
-    is_library = is_installed(path) or path.suffix in {".pyx", ".pxi"} or filename.startswith("<frozen")
-    return not is_library and path.parent != Path(__file__).parent

@@ -5,6 +5,7 @@ Arrays are not copied here: pickle's protocol 5 lends their memory, which goes s
 
 import functools
 import linecache
+import marshal
 import pickle
 import sys
 import threading
@@ -12,7 +13,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Any
 
 import cloudpickle
@@ -85,8 +86,9 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
         if isinstance(value, FunctionType) and value.__globals__.get("__name__") == "__main__":
             # As in the kernel, a cell's function shares its globals with the code that calls it.
             self.globals_ref[id(value.__globals__)] = _MainGlobals()
-            filename = value.__code__.co_filename
-            self.copies.cells[filename] = linecache.getlines(filename)
+        if isinstance(value, CodeType):  # cloudpickle would drop the file name, which tracebacks need
+            self.copies.cells[value.co_filename] = linecache.getlines(value.co_filename)
+            return marshal.loads, (marshal.dumps(value),)
         if isinstance(value, functools._lru_cache_wrapper) and value.__module__ == "__main__":
             return _cached, (value.__wrapped__, value.cache_parameters())
         return super().reducer_override(value)
@@ -105,6 +107,8 @@ def _size_while_pickling(value: Any) -> int:
 
 
 class _MainGlobals:
+    """Unpickles as the globals in which the code will run."""
+
     def __reduce__(self) -> tuple[Any, ...]:
         return eval, ("vars(__import__('__main__'))",)
 

@@ -1,12 +1,13 @@
 """How the child imports: libraries ahead of time, and the user's own modules always afresh."""
 
+import glob
 import importlib
 import importlib.util
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from importlib.machinery import SourceFileLoader
+from importlib.machinery import PathFinder, SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
 
@@ -14,19 +15,21 @@ from codegem_jupyter.workspace.variables.kinds import is_installed
 
 
 def import_ahead(modules: Iterable[str], is_waiting: Callable[[], bool]) -> None:
+    """Import installed libraries, and nothing that the user may be editing."""
+    sys.path[:] = [entry for entry in sys.path if is_installed(Path(entry))]
     for name in modules:
         spec = importlib.util.find_spec(name.partition(".")[0])
-        # A library that is installed from a checkout may be the very project that is being edited.
         if is_waiting() and spec and spec.origin and is_installed(Path(spec.origin)):
             with suppress(Exception):  # code that needs it will get the error itself
                 importlib.import_module(name)
 
 
-def enter_project() -> None:
-    """From here on, the working directory comes first, and its modules are read from their source."""
-    sys.path.insert(0, str(Path.cwd()))
+def enter_project(path: Sequence[str]) -> None:
+    """From here on, look for modules along `path`, and read the user's own from their source."""
+    sys.path[:] = path
     importlib.invalidate_caches()
     _forget_namesakes()
+    os.environ["PYTHONDONTWRITEBYTECODE"] = "1"  # for the programs that the code starts
     cached_code = SourceFileLoader.get_code
 
     def get_code(loader: SourceFileLoader, name: str) -> CodeType | None:
@@ -39,17 +42,14 @@ def enter_project() -> None:
 
 
 def _forget_namesakes() -> None:
-    """The project's `calendar.py` must not lose to the one that pandas has imported ahead."""
-    loaded = sys.modules.keys() - sys.builtin_module_names - {"__main__"}
-    namesakes = {
-        name
-        for entry in os.listdir()  # noqa: PTH208
-        if (name := entry.removesuffix(".py")) in loaded
-        and (name != entry or Path(name, "__init__.py").exists())
-    }
-    for name in loaded:
-        if name.partition(".")[0] in namesakes:
-            del sys.modules[name]
+    """The project's `six.py` must not lose to the one that pandas has imported ahead."""
+    folders = [folder for folder in map(Path, sys.path) if not is_installed(folder)]
+    names = {entry.removesuffix(".py") for folder in folders for entry in glob.iglob("*", root_dir=folder)}  # noqa: PTH207
+    for name in names & sys.modules.keys() - {"__main__", "codegem_jupyter"}:
+        spec = PathFinder.find_spec(name)
+        if spec and spec.origin and not is_installed(Path(spec.origin)):
+            for loaded in [loaded for loaded in sys.modules if loaded.partition(".")[0] == name]:
+                del sys.modules[loaded]
 
 
 def when_imported(name: str, action: Callable[[ModuleType], None]) -> None:

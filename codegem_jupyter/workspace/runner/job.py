@@ -2,7 +2,7 @@
 
 import mmap
 import pickle
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from io import BufferedReader
@@ -34,10 +34,11 @@ class Job:
     cells: dict[str, list[str]]
 
 
-def send(pipe: IO[bytes], job: Job, payload: Iterable[bytes | memoryview]) -> None:
+def send(pipe: IO[bytes], job: Job, copies: Copies) -> None:
     # If the process has ended, its output or its exit code says why.
     with suppress(OSError), pipe:
-        for part in (pickle.dumps(job), *payload):
+        parts: list[bytes | memoryview] = [pickle.dumps(job), *copies.buffers, *copies.pickles]
+        for part in parts:
             rest = memoryview(part)
             while rest:
                 rest = rest[pipe.write(rest) :]

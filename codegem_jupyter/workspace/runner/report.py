@@ -4,6 +4,7 @@ Each entry is written at once, so a timeout or a crash loses none.
 """
 
 import base64
+import builtins
 import io
 import json
 import os
@@ -11,17 +12,17 @@ import sys
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
+from codegem_jupyter.workspace.runner.imports import when_imported
 from codegem_jupyter.workspace.variables.kinds import is_a, is_installed, library_of
 from codegem_jupyter.workspace.variables.tables import LONGEST_SECRET, is_table, tabulate
 
-MOST = {"table": 10, "image": 8, "text": 20, "read": 1000}
-MAX_ROWS = 30
+MOST = {"table": 10, "image": 8, "text": 20, "read": 10_000, "made": 10_000}
+WHOLE_TABLE, LONG_TABLE = 60, 20  # rows: the most to show in full, and how many of a longer one
 MAX_PIXELS = 1600  # along a figure's longer side
 MAX_TEXT = 16_000
-NOT_DATA = ("/dev/", "/proc/", "/sys/", "/etc/", "/usr/share/", "/System/", "/Library/")
+SYSTEM = ("/dev/", "/proc/", "/sys/", "/etc/", "/usr/share/", "/System/", "/Library/")
 
 
 class Report:
@@ -36,7 +37,8 @@ class Report:
         self._counts[kind] += 1
         if self._counts[kind] > MOST.get(kind, 1):
             return False
-        os.write(self._file, json.dumps({"kind": kind, "value": value, **details}).encode() + b"\n")
+        entry = json.dumps({"kind": kind, "value": value, **details}, ensure_ascii=False)
+        os.write(self._file, f"{entry}\n".encode(errors="replace"))
         return True
 
     def display(self, *values: Any) -> None:
@@ -46,9 +48,7 @@ class Report:
             elif is_a(value, "matplotlib.figure.Figure"):
                 self._show_figure(value)
             elif is_a(value, "PIL.Image.Image"):
-                picture = value.convert("RGBA")
-                picture.thumbnail((MAX_PIXELS, MAX_PIXELS))
-                self._show_png(lambda file: picture.save(file, "png"))  # noqa: B023
+                self._show_picture(value.convert("RGBA"))
             elif not _is_part_of_a_figure(value):
                 text = repr(value)
                 self.add("text", text[: MAX_TEXT + LONGEST_SECRET + 1])
@@ -57,12 +57,17 @@ class Report:
     def _show_table(self, value: Any) -> None:
         # The kernel writes the table in its place, as cells can be shortened only after they are masked.
         place = f"[table {os.urandom(8).hex()}]"
-        print(place if self.add("table", tabulate(value, MAX_ROWS), place=place) else repr(value))
+        table = tabulate(value, WHOLE_TABLE if len(value) <= WHOLE_TABLE else LONG_TABLE)
+        print(place if self.add("table", table, place=place) else repr(value))
 
     def _show_figure(self, figure: Any) -> None:
         dpi = min(figure.dpi, MAX_PIXELS / max(figure.get_size_inches()))
         self._shown_figures.append(figure)
         self._show_png(lambda file: figure.savefig(file, format="png", dpi=dpi, bbox_inches="tight"))
+
+    def _show_picture(self, picture: Any) -> None:
+        picture.thumbnail((MAX_PIXELS, MAX_PIXELS))
+        self._show_png(lambda file: picture.save(file, "png"))
 
     def _show_png(self, save: Callable[[io.BytesIO], object]) -> None:
         if self._counts["image"] >= MOST["image"]:
@@ -79,8 +84,16 @@ class Report:
                     self._show_figure(figure)
             pyplot.close("all")
 
-    def take_over(self, pyplot: ModuleType) -> None:
-        pyplot.show = lambda *_, **__: self.show_open_figures()  # type: ignore[attr-defined]
+    def take_over_showing(self) -> None:
+        """Be what `display` and `show` do, wherever the code gets them from."""
+        vars(builtins)["display"] = self.display
+        when_imported(
+            "IPython.core.display_functions", lambda ipython: vars(ipython).update(display=self.display)
+        )
+        when_imported("matplotlib.pyplot", self._take_over_pyplot)
+
+    def _take_over_pyplot(self, pyplot: Any) -> None:
+        pyplot.show = lambda *_, **__: self.show_open_figures()
         pyplot.Figure.show = lambda figure, *_, **__: self._show_figure(figure)
 
     def audit(self, event: str, arguments: tuple[Any, ...]) -> None:
@@ -89,13 +102,18 @@ class Report:
             path = os.path.abspath(os.fsdecode(arguments[0]))  # noqa: PTH100
             if path not in self._opened:
                 self._opened.add(path)
-                if not arguments[2] & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL) and _is_the_users(path):
-                    self.add("read", path)
+                is_new = arguments[2] & (os.O_TRUNC | os.O_EXCL)
+                if is_the_users(path):
+                    self.add("made" if is_new else "read", path)
 
 
-def _is_the_users(path: str) -> bool:
-    is_cache = not {"matplotlib", ".matplotlib"}.isdisjoint(Path(path).parts[-2:-1])
-    return not (path.startswith(NOT_DATA) or path.endswith(".pyc") or is_cache or is_installed(Path(path)))
+def is_the_users(filename: str) -> bool:
+    """Whether a file is neither a library's, the system's, nor the runner's own."""
+    path = Path(filename)
+    is_cache = path.suffix == ".pyc" or path.parent.name in {"matplotlib", ".matplotlib"}
+    is_compiled = path.suffix in {".pyx", ".pxi"} or filename.startswith("<frozen")
+    is_ours = path.is_relative_to(Path(__file__).parents[1])
+    return not (is_cache or is_compiled or is_ours or is_installed(path) or filename.startswith(SYSTEM))
 
 
 def _is_part_of_a_figure(value: Any) -> bool:

@@ -34,7 +34,7 @@ class Run:
     output: str
     images: list[str] = field(default_factory=list)  # PNG, in base64
     displays: list[JSONObject] = field(default_factory=list)
-    files: list[Path] = field(default_factory=list)
+    files: set[Path] = field(default_factory=set)
     variables: list[str] = field(default_factory=list)
     left_out: dict[str, str] = field(default_factory=dict)  # the variables that were not copied, and why
 
@@ -57,7 +57,7 @@ async def run_code(code: str, seconds: float, workspace: Workspace, interpreters
         if not unloadable:
             break
     reasons = {name: masked_start(reason, 200, workspace.secrets.mask) for name, reason in left_out.items()}
-    run = Run(ending, output, files=files, variables=list(values), left_out=reasons)
+    run = Run(ending, output, files=set(files), variables=list(values), left_out=reasons)
     for entry in report:
         _take_in(entry, run, workspace, interpreters)
     return run
@@ -99,9 +99,9 @@ async def _attempt(
     try:
         job = Job(code, report, copies.names, [len(b) for b in copies.buffers], submodules, copies.cells)
         # Variables such as OMP_NUM_THREADS count only if they are set before a library is imported.
-        process = interpreters.take(workspace.cwd, untouched="environ" in code)
-        in_thread(lambda: send(process.stdin, job, [*copies.buffers, *copies.pickles]))
-        ending = await process.finish(seconds, output.add)
+        interpreter = interpreters.take(workspace.cwd, untouched="environ" in code)
+        threading.Thread(target=send, args=(interpreter.pipe, job, copies), daemon=True).start()
+        ending = await interpreter.process.finish(seconds, output.add)
         whole_lines = Path(report).read_bytes().split(b"\n")[:-1]
     finally:
         os.close(descriptor)
@@ -120,7 +120,9 @@ def _take_in(entry: JSONObject, run: Run, workspace: Workspace, interpreters: In
             run.displays.append({"text": masked_start(value, MAX_TEXT, mask)})
         case "image":
             run.images.append(value)
-        case "read" if (path := Path(value).resolve()).is_file() and path not in run.files:
-            run.files.append(path)
+        case "read" if (path := Path(value).resolve()).is_file():
+            run.files.add(path)
+        case "made":
+            run.files.discard(Path(value).resolve())
         case "modules":
             interpreters.expect(value)

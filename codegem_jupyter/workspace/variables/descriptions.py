@@ -42,9 +42,7 @@ def _pandas_frame(value: Any) -> str:
 def _pandas_series(value: Any) -> str:
     base = sys.modules["pandas"].Series
     series = value if type(value) is base else base(value, copy=False)
-    return f" {series.shape} {series.dtype}" + (
-        "" if series.name is None else f" named {_label(series.name)}"
-    )
+    return f" {series.shape} {series.dtype}"  # not its name, which for a row is a value of the index
 
 
 def _polars_frame(value: Any) -> str:

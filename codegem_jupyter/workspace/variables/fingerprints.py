@@ -9,20 +9,33 @@ import hashlib
 import marshal
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
+from itertools import chain
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from codegem_jupyter.workspace.variables.kinds import class_name, global_names, is_a, is_installed
+from codegem_jupyter.workspace.variables.kinds import (
+    class_name,
+    derives_from,
+    global_names,
+    is_a,
+    is_installed,
+)
 
-MAX_OBJECTS = 500_000  # visited one by one; runs of plain values and arrays do not count
+MAX_OBJECTS = 200_000  # visited one by one; runs of plain values and arrays do not count
 BATCH = 100_000
+WIDE = 1_000  # columns, beyond which taking them one by one is slow
 PLAIN = {type(None), type(...), bool, int, float, complex, str, bytes}
+CONTAINERS = {list, tuple, dict}
+EXACT_REPR = {"datetime.date", "datetime.datetime", "datetime.time", "datetime.timedelta", "decimal.Decimal"}
+EXACT_REPR |= {"pandas.Timestamp", "pandas.NAType", "pandas.NaTType", "uuid.UUID"}
 # What Python adds to a class by itself, and varies with its place in a cell or with its use.
 CLASS_BOOKKEEPING = {"__dict__", "__weakref__", "__firstlineno__", "__slotnames__", "_abc_impl"}
 CLASS_BOOKKEEPING |= {"__dataclass_fields__", "__dataclass_params__", "__doc__"}
 
 Parts = Iterable[Any]
+Splitter = Callable[[Any], Parts]
 
 
 class _UnknowableError(Exception):
@@ -41,12 +54,15 @@ class _Hasher:
     def __init__(self) -> None:
         # By id. Holding each object keeps its id from being reused.
         self._seen: dict[int, tuple[object, bytes]] = {}
+        self._splitter: Callable[[type], Splitter] = cache(_splitter)
 
     def digest(self, value: Any) -> bytes:
         if type(value) in PLAIN:
             return hashlib.sha256(_plain(value)).digest()
         if type(value) is memoryview:
             return hashlib.sha256(value if value.c_contiguous else value.tobytes()).digest()
+        if self._splitter(type(value)) is _array:  # often a temporary one, and too large to hold on to
+            return self._digest_parts(value)
         if id(value) not in self._seen:
             if len(self._seen) >= MAX_OBJECTS:
                 raise _UnknowableError
@@ -59,7 +75,7 @@ class _Hasher:
         if type(value) in {set, frozenset}:
             digest.update(b"".join(sorted(map(self.digest, value))))
         else:
-            for part in _parts(value):
+            for part in self._splitter(type(value))(value):
                 digest.update(self.digest(part))
         return digest.digest()
 
@@ -68,24 +84,42 @@ def _plain(value: Any) -> bytes:
     return marshal.dumps(value, 2)  # the last version that ignores object identity
 
 
-def _parts(value: Any) -> Parts:
-    if type(value) in {list, tuple}:
-        return _items(value)
-    if type(value) in {dict, type(vars(type))}:
-        return [*_items(list(value)), *_items(list(value.values()))]
-    return next((split for kind, split in _SPLITTERS.items() if is_a(value, kind)), _object)(value)
+def _splitter(kind: type) -> Splitter:
+    """The function that takes values of this class apart."""
+    if kind in {list, tuple}:
+        return _items
+    if kind is dict:
+        return lambda mapping: chain(_items(list(mapping)), _items(list(mapping.values())))
+    return next((split for base, split in _SPLITTERS.items() if derives_from(kind, base)), _object)
 
 
 def _items(items: Sequence[Any]) -> Parts:
+    """Batches of simple values go in one piece, which is many times faster."""
     for start in range(0, len(items), BATCH):
         batch = list(items[start : start + BATCH])
-        is_plain = set(map(type, batch)) <= PLAIN
-        yield is_plain
-        yield from [_plain(batch)] if is_plain else batch
+        if set(map(type, batch)) <= PLAIN:
+            yield from ("plain", _plain(batch))
+        elif _has_exact_repr(batch):
+            yield from ("repr", repr(batch))
+        else:
+            yield from ("objects", *batch)
+
+
+def _has_exact_repr(level: list[Any]) -> bool:
+    """Whether these are only records, as from JSON or a database: simple values in a few containers."""
+    for _ in range(4):
+        others = set(map(type, level)) - PLAIN - CONTAINERS
+        if not {class_name(kind) for kind in others} <= EXACT_REPR:
+            return False
+        containers = [item for item in level if type(item) in CONTAINERS]
+        if not containers or sum(map(len, containers)) > 50 * BATCH:
+            return not containers
+        level = [*chain(*containers), *chain(*(item.values() for item in containers if type(item) is dict))]
+    return False
 
 
 def _object(value: Any) -> Parts:
-    if is_a(value, "polars.LazyFrame", "io.IOBase", "_io._IOBase") or hasattr(type(value), "__dask_graph__"):
+    if is_a(value, "polars.LazyFrame") or hasattr(type(value), "__dask_graph__"):
         raise _UnknowableError
     reducer = copyreg.dispatch_table.get(type(value))
     recipe = reducer(value) if reducer else value.__reduce_ex__(4)
@@ -121,6 +155,12 @@ def _raw_bytes(array: Any) -> Parts:
 
 def _pandas_frame(frame: Any) -> Parts:
     yield from (frame.index, frame.columns)
+    kinds = set(frame.dtypes)
+    if frame.shape[1] > WIDE and len(kinds) == 1 and is_a(kinds.pop(), "numpy.dtype"):
+        yield from (
+            frame.iloc[:, start : start + WIDE].to_numpy() for start in range(0, frame.shape[1], WIDE)
+        )
+        return
     for _, column in frame.items():  # noqa: PERF102  # no dictionary
         yield from _pandas_values(column)
 
@@ -151,7 +191,11 @@ def _pandas_values(column: Any) -> Parts:
 
 def _polars_series(series: Any) -> Parts:
     yield series.name, str(series.dtype)
-    if series.dtype.is_numeric() or series.dtype.is_temporal() or str(series.dtype) in {"String", "Boolean"}:
+    if series.dtype.is_float():  # 0.0 and -0.0 have one hash
+        yield from (series.is_null().to_numpy(), series.to_numpy())
+    elif (
+        series.dtype.is_numeric() or series.dtype.is_temporal() or str(series.dtype) in {"String", "Boolean"}
+    ):
         yield from (series.is_null().to_numpy(), series.hash(seed=0).to_numpy())
     else:  # the hashes of categories and objects differ between processes
         yield from _items(series.to_list())
@@ -186,12 +230,12 @@ def _class(kind: type) -> Parts:
 
 
 def _module(module: ModuleType) -> Parts:
-    file = vars(module).get("__file__")
+    file = vars(module).get("__file__") or ""
     is_own = file and not is_installed(Path(file))
     return module.__name__, Path(file).read_bytes() if is_own else str(vars(module).get("__version__"))
 
 
-_SPLITTERS: dict[str, Callable[[Any], Parts]] = {
+_SPLITTERS: dict[str, Splitter] = {
     "numpy.ndarray": _array,
     "pandas.DataFrame": _pandas_frame,
     "pandas.Series": lambda series: [series.name, series.index, *_pandas_values(series)],
@@ -202,6 +246,7 @@ _SPLITTERS: dict[str, Callable[[Any], Parts]] = {
     "types.FunctionType": _function,
     "types.CodeType": _code,
     "types.ModuleType": _module,
+    "types.MappingProxyType": lambda proxy: [dict(proxy)],
     "builtins.type": _class,
     "builtins.property": lambda member: (member.fget, member.fset, member.fdel),
     "functools.cached_property": lambda member: [member.func],

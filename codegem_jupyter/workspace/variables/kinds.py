@@ -13,12 +13,13 @@ _NAME, _MODULE, _MRO = (vars(type)[name].__get__ for name in ("__name__", "__mod
 
 def is_a(value: object, *classes: str) -> bool:
     """Whether `value` is an instance of one of `classes`, each given as `module.Class`."""
-    for dotted in classes:
-        module, _, name = dotted.rpartition(".")
-        wanted = getattr(sys.modules.get(module), name, None)
-        if any(base is wanted for base in _MRO(type(value))):
-            return True
-    return False
+    return any(derives_from(type(value), dotted) for dotted in classes)
+
+
+def derives_from(kind: type, dotted: str) -> bool:
+    module, _, name = dotted.rpartition(".")
+    wanted = getattr(sys.modules.get(module), name, None)
+    return id(wanted) in map(id, _MRO(kind))
 
 
 def library_of(kind: type) -> str:

@@ -89,7 +89,7 @@ class _MaskingRepr(reprlib.Repr):
         if hasattr(self, f"repr_{type(x).__name__}"):
             return super().repr1(x, level)
         text = repr(x)
-        if type(x).__repr__ is object.__repr__ and hasattr(x, "__dict__"):
+        if text == object.__repr__(x) and hasattr(x, "__dict__"):
             text = f"{type(x).__name__}({self.repr_dict(vars(x), level)})"
         return masked_start(text, width, self._mask)
 
