@@ -10,6 +10,7 @@ import io
 import sqlite3
 import sys
 import time
+import unicodedata
 from pathlib import Path
 from urllib.request import urlopen
 
@@ -38,7 +39,10 @@ def open_database(source):
     if source == "sample":
         database.executescript(Path(__file__).with_name("sample.sql").read_text("utf-8"))
     else:
-        load_public_data(database, source)
+        try:
+            load_public_data(database, source)
+        except KeyError as column:
+            sys.exit(f"A file in {source} has no column {column}. Use the files as published.")
     database.commit()
     database.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, 100_000)
     database.set_authorizer(
@@ -78,7 +82,8 @@ def read_csv(source, name):
         data = files[0].read_bytes()
     else:
         sys.exit(f"There is no {name} in {source}.")
-    return csv.DictReader(io.StringIO(data.decode("utf-8-sig"), newline=None))
+    text = unicodedata.normalize("NFKC", data.decode("utf-8-sig"))  # one player, one spelling
+    return csv.DictReader(io.StringIO(text, newline=None))
 
 
 def answer(database, query):

@@ -106,12 +106,12 @@ class Browser(Tool):
             raise ToolError("The browser opens only addresses that begin with http:// or https://.")
         if self._workspace.settings.local_only and urlsplit(url).hostname not in LOCAL_HOSTS:
             raise ToolError(LOCAL_ONLY)
-        window = self._window = self._usable_window() or await self._resident.get()
+        window = self._window = await self._usable_window() or await self._resident.get()
         await window.open(url)
         return await self._report(window)
 
     async def _act(self, action: str, ref: str, text: str) -> Outcome:
-        window = self._usable_window()
+        window = await self._usable_window()
         if not window:
             raise ToolError("No page is open. Use the action `open` first.")
         if window.blocked and action != "read":
@@ -168,8 +168,8 @@ class Browser(Tool):
         was_refused = self._workspace.settings.local_only and "ERR_NAME_NOT_RESOLVED" in message
         return (LOCAL_ONLY if was_refused else "The browser failed.") + "\n" + marked("\n".join(lines))
 
-    def _usable_window(self) -> Window | None:
-        if self._window and not self._window.is_alive:
+    async def _usable_window(self) -> Window | None:
+        if self._window and not await self._window.is_alive():
             self._close()
         return self._window
 

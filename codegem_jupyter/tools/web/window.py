@@ -66,9 +66,12 @@ class Window:
         context.on("page", lambda page: page.on("crash", lambda _: page.close()))
         context.on("dialog", self._on_dialog)
 
-    @property
-    def is_alive(self) -> bool:
-        return bool(self._context.browser and self._context.browser.is_connected())
+    async def is_alive(self) -> bool:
+        """Asks something of Chromium, since Playwright takes it for connected after its driver has died."""
+        with suppress(Error):
+            await self._context.cookies()
+            return True
+        return False
 
     async def open(self, url: str) -> None:
         *others, page = self._context.pages or [await self._context.new_page()]

@@ -277,6 +277,7 @@ async def test_the_browser_has_no_provider_key_and_leaves_nothing_behind(browse,
     assert "key-of-the-provider" not in Path(f"{browse.workspace.settings.browser}.env").read_text()
 
     main.kill()
+    monkeypatch.setattr("os.geteuid", lambda: 1000)  # it starts whether or not its sandbox can
     await eventually(lambda: have_ended(processes) and not profile.exists())
     await browse("open", url=site.url)
     assert "who=me" not in await browse("script", text="document.cookie")
