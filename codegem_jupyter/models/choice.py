@@ -16,12 +16,12 @@ VERSION = 1
 Ask = Callable[[str, list[str]], Awaitable[str | None]]
 
 
-async def choose_model(settings: Settings, root: Path, ask: Ask | None) -> str:
+async def choose_model(settings: Settings, root: Path, ask: Ask) -> str:
     """The model that is set, else the project's last, else a running local Gemma, else the user's pick.
 
-    `ask` gets a question and its options, and returns one of them. It is `None` where nobody can answer.
+    `ask` gets a question and its options, and returns one of them, or `None` where nobody answers.
     """
-    if chosen := settings.model or _remembered(root):
+    if chosen := settings.model or remembered_model(root):
         return chosen
     chosen = await _running_gemma(settings) or await _ask_for_one(_options(settings), ask)
     remember_model(root, chosen)
@@ -30,12 +30,12 @@ async def choose_model(settings: Settings, root: Path, ask: Ask | None) -> str:
 
 async def first_available(settings: Settings, root: Path) -> str:
     """The same rule, taking its first option without asking or remembering."""
-    chosen = settings.model or _remembered(root) or await _running_gemma(settings)
+    chosen = settings.model or remembered_model(root) or await _running_gemma(settings)
     return chosen or next(iter(_options(settings)))
 
 
 def remember_model(root: Path, name: str) -> None:
-    _remembered(root)  # refuses a newer file
+    remembered_model(root)  # refuses a newer file
     path = _choice_file(root)
     draft = path.with_suffix(f".{os.getpid()}")
     try:
@@ -43,33 +43,32 @@ def remember_model(root: Path, name: str) -> None:
         draft.write_text(json.dumps({"version": VERSION, "model": name}))
         draft.replace(path)
     except OSError as error:
-        raise CodeGemError(
-            f"Cannot save {path}: {error.strerror}. Set CODEGEM_HOME to another folder."
-        ) from None
+        raise CodeGemError(f"Cannot save {path}: {error.strerror}. Set CODEGEM_HOME elsewhere.") from None
+
+
+def remembered_model(root: Path) -> str:
+    """The project's last choice, or nothing."""
+    path = _choice_file(root)
+    try:
+        choice = json.loads(path.read_bytes())
+        if choice["version"] > VERSION:
+            raise CodeGemError(f"{path} is from a newer CodeGem. Upgrade codegem-jupyter, or delete it.")
+        return str(choice["model"])
+    except (OSError, ValueError, LookupError, TypeError):
+        return ""  # choosing again is safe: it takes a local model, or asks
 
 
 def _choice_file(root: Path) -> Path:
     return state_folder(root) / "model.json"
 
 
-def _remembered(root: Path) -> str:
-    path = _choice_file(root)
-    if not path.exists():
-        return ""
-    try:
-        choice = json.loads(path.read_bytes())
-        if choice["version"] > VERSION:
-            raise CodeGemError(
-                f"{path} is from a newer CodeGem. Upgrade codegem-jupyter, or delete the file."
-            )
-        return str(choice["model"])
-    except (OSError, ValueError, LookupError, TypeError):
-        raise CodeGemError(f"Cannot read this project's choice of model. Delete {path}.") from None
-
-
 async def _running_gemma(settings: Settings) -> str:
     from codegem_jupyter.models.discovery import services_in_use, survey
 
+    if settings.base_url:
+        raise ModelError(
+            "base_url is set, but no model. Name one too, such as llamacpp or ollama/gemma4:e4b."
+        )
     # As if under `local_only`: nothing is to leave the machine before the user has chosen.
     here = settings.updated({"local_only": True})
     surveys = await survey(services_in_use(here), here)
@@ -91,10 +90,10 @@ def _options(settings: Settings) -> dict[str, str]:
     return options
 
 
-async def _ask_for_one(options: dict[str, str], ask: Ask | None) -> str:
+async def _ask_for_one(options: dict[str, str], ask: Ask) -> str:
     described = {f"{name} ({meaning})": name for name, meaning in options.items()}
     situation = "No model is set, and no local server has Gemma."
-    answer = await ask(f"{situation} Which one should CodeGem use?", list(described)) if ask else None
+    answer = await ask(f"{situation} Which one should CodeGem use?", list(described))
     if answer not in described:
         raise ModelError(f"{situation} Name one with --model or CODEGEM_MODEL: {'; or '.join(described)}.")
     return described[answer]

@@ -11,7 +11,7 @@ import httpx
 
 from codegem_jupyter.errors import ModelError
 from codegem_jupyter.messages import JSONObject
-from codegem_jupyter.models.failures import BusyError, RefusedError, UnreachableError, classify
+from codegem_jupyter.models.failures import BusyError, NotFoundError, UnreachableError, classify
 from codegem_jupyter.models.services import Service, is_loopback
 from codegem_jupyter.models.streams import JSONStream
 
@@ -26,6 +26,7 @@ class Connection:
         self.service = service
         self.urls = list(urls)  # narrowed to one when a server first answers
         self.headers = {"content-type": "application/json"}
+        self._has_answered = False
 
     @property
     def address(self) -> str:
@@ -47,9 +48,10 @@ class Connection:
                 f"Cannot set up HTTP: {error}. Check the proxy and SSL_CERT variables."
             ) from None
 
-    async def fetch(self, path: str, body: JSONObject | None = None) -> Any:
+    async def fetch(self, path: str, body: JSONObject | None = None, *, slow: bool = False) -> Any:
         """The JSON that a GET gives, or a POST of `body`."""
-        async with self._respond(path, body and json.dumps(body).encode(), _QUICK) as response:
+        content = json.dumps(body).encode() if body else None
+        async with self._respond(path, content, _PATIENT if slow else _QUICK) as response:
             return _decode(await self._read(response))
 
     async def stream(self, path: str, body: bytes) -> AsyncGenerator[Any, None]:
@@ -75,7 +77,7 @@ class Connection:
         try:
             yield
         except (AttributeError, LookupError, TypeError) as error:
-            raise RefusedError(
+            raise NotFoundError(
                 f"{self.service.title} was expected at {self.address}, but the answer is in another form. "
                 "Check base_url and the provider."
             ) from error
@@ -115,13 +117,13 @@ class Connection:
             try:
                 response = await self._client.send(request, stream=True)
             except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
-                cause = "" if is_loopback(url) else f" ({error or 'timed out'})"
+                cause = "" if is_loopback(url) else f" ({str(error) or 'timed out'})"
                 continue
-            self.urls = [url]
+            self.urls, self._has_answered = [url], True
             return response
-        raise UnreachableError(
-            f"{self.service.title} does not answer at {self.address}{cause}. {self.service.cure}"
-        )
+        # A distant server that has answered before will be back; a local one has been stopped.
+        failure = BusyError if self._has_answered and not is_loopback(url) else UnreachableError
+        raise failure(f"{self.service.title} does not answer at {self.address}{cause}. {self.service.cure}")
 
     async def _read(self, response: httpx.Response) -> bytes:
         content = bytearray()

@@ -64,8 +64,8 @@ async def _receive_all(weights: Weights, partial: Path) -> AsyncGenerator[Event,
     missing, free = weights.size - partial.stat().st_size, shutil.disk_usage(partial).free
     if missing > free:
         raise ModelError(
-            f"{weights.name} needs {missing / 1e9:.1f} GB more in {partial.parent}, where {free / 1e9:.1f} GB "
-            "are free. Make room, or set CODEGEM_HOME to a folder on another disk."
+            f"{weights.name} needs {missing / 1e9:.1f} GB more in {partial.parent}, which has "
+            f"{free / 1e9:.1f} GB free. Make room, or set CODEGEM_HOME to a folder on another disk."
         )
     patience, furthest = Patience(), partial.stat().st_size
     while partial.stat().st_size < weights.size:
@@ -97,7 +97,7 @@ async def _receive(weights: Weights, partial: Path) -> AsyncGenerator[Event, Non
                 yield event
     except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError, httpx.UnsupportedProtocol) as error:
         raise ModelError(
-            f"Cannot reach Hugging Face to download {weights.name} ({error or 'timed out'}). "
+            f"Cannot reach Hugging Face to download {weights.name} ({str(error) or 'timed out'}). "
             "Check your network and proxy; the download resumes where it stopped."
         ) from None
     except httpx.RequestError:

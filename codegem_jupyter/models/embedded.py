@@ -12,6 +12,7 @@ from contextlib import aclosing, suppress
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
+from typing import IO
 
 from codegem_jupyter.errors import ModelError
 from codegem_jupyter.events import Event, Progress
@@ -68,7 +69,8 @@ class EmbeddedModel:
             raise
 
     async def stream(self, request: Request) -> AsyncGenerator[Event, None]:
-        assert self._served and self._child, "start comes first"
+        if not (self._served and self._child):
+            raise ModelError(f"{self.name} has been closed. Send the prompt again.")
         try:
             async with aclosing(self._served.stream(request)) as events:
                 async for event in events:
@@ -102,22 +104,22 @@ class EmbeddedModel:
 class _Child:
     """The process that runs `embedded_server`."""
 
-    def __init__(self, process: asyncio.subprocess.Process, log: Path) -> None:
+    def __init__(self, process: asyncio.subprocess.Process, log: IO[bytes]) -> None:
         self._process = process
         self._log = log
 
     @classmethod
     async def spawn(cls) -> "_Child":
-        with tempfile.NamedTemporaryFile(prefix="codegem-llama-", suffix=".log", delete=False) as log:
-            process = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-P", embedded_server.__file__),  # -P: no module of the project is imported
-                stdin=asyncio.subprocess.PIPE,
-                stdout=asyncio.subprocess.PIPE,
-                stderr=log,
-                env={name: value for name, value in os.environ.items() if name not in KEY_VARIABLES},
-                start_new_session=True,  # an interrupt of the kernel is to stop the reply, not the server
-            )
-        return cls(process, Path(log.name))
+        log = tempfile.TemporaryFile()  # noqa: SIM115
+        process = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-P", embedded_server.__file__),  # -P: no module of the project is imported
+            stdin=asyncio.subprocess.PIPE,
+            stdout=asyncio.subprocess.PIPE,
+            stderr=log,
+            env={name: value for name, value in os.environ.items() if name not in KEY_VARIABLES},
+            start_new_session=True,  # an interrupt of the kernel is to stop the reply, not the server
+        )
+        return cls(process, log)
 
     @property
     def is_running(self) -> bool:
@@ -125,14 +127,16 @@ class _Child:
 
     async def order(self, **order: object) -> str:
         """Have the server started, and return its address."""
-        assert self._process.stdin and self._process.stdout
+        assert self._process.stdin
+        assert self._process.stdout
         self._process.stdin.write(json.dumps(order).encode() + b"\n")
         if address := (await self._process.stdout.readline()).decode().strip():
             return address
         raise self.failure("could not load the model")
 
     def failure(self, what: str) -> ModelError:
-        lines = self._log.read_text(errors="replace").splitlines()[-200:]
+        self._log.seek(0)
+        lines = self._log.read().decode(errors="replace").splitlines()[-200:]
         cause = next(
             (line for line in lines if "error" in line.lower()), lines[-1] if lines else "no message"
         )
@@ -146,7 +150,7 @@ class _Child:
             with suppress(ProcessLookupError):
                 embedded_server.end(self._process.pid)
         await self._process.communicate(b"")
-        self._log.unlink(missing_ok=True)
+        self._log.close()
 
 
 def find_program(settings: Settings) -> str:
@@ -155,7 +159,7 @@ def find_program(settings: Settings) -> str:
         if find_spec("xllamacpp"):
             return ""
         raise ModelError("Embedded models need `pip install xllamacpp`, or the setting llama_server.")
-    if program := shutil.which(Path(settings.llama_server).expanduser()):
+    if program := shutil.which(str(Path(settings.llama_server).expanduser())):
         return program
     raise ModelError(
         f"The setting llama_server names {settings.llama_server}, which is no program. Correct it."

@@ -44,6 +44,14 @@ class SchemaError(RefusedError):
     """The server cannot hold a reply to a schema."""
 
 
+class WindowError(ContextOverflowError):
+    """An overflow at which the server has named the size of its window."""
+
+    def __init__(self, message: str, window: int) -> None:
+        super().__init__(message)
+        self.window = window
+
+
 class BadReplyError(ModelError):
     """The reply is of no use, but another may be if the model is given `advice`."""
 
@@ -70,6 +78,7 @@ _OVERFLOW = _any_of(
     "longer than the maximum model length",
     "prompt (is )?too long",
 )
+_WINDOW = re.compile(r"context (?:size \(|length is |length of only )(\d{3,9})\b")
 _TEMPLATE = _any_of(
     "jinja",
     "roles must alternate",
@@ -100,7 +109,7 @@ def classify(service: Service, status: int, body: Any, retry_after: float | None
     message = f"{service.title} answered {status}: {quoted.rstrip('.')}."
 
     if status == 413 or _OVERFLOW.search(f"{said} {error.get('code')}"):
-        return ContextOverflowError(f"{message} Shorten the prompt, or give the model a larger context.")
+        return _overflow(message, said)
     if status == 401 or _BAD_KEY.search(said):
         return ModelError(f"{message} Check {' or '.join(service.key_variables) or 'its access rules'}.")
     if status in _BUSY_STATUSES or (service.hosted and status in _BUSY_STATUSES_WHEN_HOSTED):
@@ -113,7 +122,7 @@ def classify(service: Service, status: int, body: Any, retry_after: float | None
         )
     if _SCHEMA.search(said):
         return SchemaError(message, said)
-    if status == 404:
+    if status in (404, 405, 501):
         return NotFoundError(f"{message} Check the model's name and base_url.", said)
     return RefusedError(f"{message}{_cure(error, said)}", said)
 
@@ -125,6 +134,12 @@ def _error_object(body: Any) -> dict[str, Any]:
     if isinstance(body, dict):
         body = body.get("error") or body
     return body if isinstance(body, dict) else {"message": body or "no reason given"}
+
+
+def _overflow(message: str, said: str) -> ContextOverflowError:
+    message += " Shorten the prompt, or give the model a larger context."
+    window = _WINDOW.search(said)
+    return WindowError(message, int(window[1])) if window else ContextOverflowError(message)
 
 
 def _busy(service: Service, message: str, said: str, details: Any, delay: float | None) -> ModelError:

@@ -93,7 +93,8 @@ class GeminiWire(Wire):
                     yield event
             else:
                 if assembly.token == resumed_from or not _continues(assembly, fields, question):
-                    return assembly.finish()
+                    assembly.finish()
+                    return
                 continue
             for event in assembly.rewind():
                 yield event

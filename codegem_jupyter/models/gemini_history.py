@@ -1,4 +1,4 @@
-"""A conversation as Gemini's `contents`. The service checks signatures, pairing and order, and forgives none."""
+"""A conversation as Gemini's `contents`. The service checks signatures, pairing and order."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

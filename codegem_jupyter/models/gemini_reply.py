@@ -62,7 +62,7 @@ class Assembly:
         return self._draft.add(None, text) if part.get("thought") else self._draft.add(text, None)
 
     def _count(self, counts: JSONObject) -> None:
-        """Each chunk has the running totals of its request, whose prompt includes the earlier ones' output."""
+        """Each chunk has running totals for its request, whose prompt includes earlier requests' output."""
         usage = Usage(
             prompt=counts.get("promptTokenCount", 0),
             output=counts.get("candidatesTokenCount", 0),

@@ -7,15 +7,15 @@ from codegem_jupyter.errors import ContextOverflowError
 from codegem_jupyter.messages import Reply, ToolCall, ToolSpec
 from codegem_jupyter.models import gemma, json_tools, leaks
 from codegem_jupyter.models.calls import new_call_id
-from codegem_jupyter.models.failures import SMALLER_CALL, BadReplyError, BusyError
+from codegem_jupyter.models.failures import BadReplyError, BusyError
 from codegem_jupyter.models.prepare import map_strings
 from codegem_jupyter.models.wire import Draft, Question
 
 CHARACTERS_PER_TOKEN = 4
 
-_LOST_TOKENS = 16  # so many tokens with nothing to show for them were a call
+_SLACK = 16  # tokens of markup, which servers count but do not show
 _REAL_CALL = "A tool call written as text or in your thinking does not run. Make the call itself, or answer."
-_LOST_CURE = "The server's log shows the call. Try tool_mode json, or update the server."
+_JSON_CURE = "Try tool_mode json, or update the server."
 
 
 def judge(
@@ -26,10 +26,10 @@ def judge(
         raise BusyError("The reply broke off before its end.")
     leaked_thinking, text = leaks.split_thinking("".join(draft.text))
     thinking = "".join(draft.thinking) + leaked_thinking
-    reply = Reply(text, tuple(draft.calls), thinking, draft.usage, native=draft.native)
+    reply = Reply(text, tuple(draft.calls), thinking, draft.usage, draft.context_tokens, native=draft.native)
 
     if draft.ending == "length":
-        _check_cut_off(reply, question, tools, as_json)
+        _check_cut_off(reply, question, tools, in_call=as_json or draft.unseen_tokens > _SLACK)
     elif not reply.calls and not reply.text.strip():
         reply = _answer_from_thinking(reply, question, tools)
     if as_json:
@@ -54,19 +54,16 @@ def overflow(question: Question) -> ContextOverflowError:
     )
 
 
-def _check_cut_off(reply: Reply, question: Question, tools: Sequence[ToolSpec], as_json: bool) -> None:
+def _check_cut_off(reply: Reply, question: Question, tools: Sequence[ToolSpec], *, in_call: bool) -> None:
     """Of a reply that ran out of tokens, only plain text is any use."""
     limits, usage = question.limits, reply.usage
-    if usage.total >= limits.context - _LOST_TOKENS and usage.total - usage.prompt < limits.output:
+    if reply.context_tokens >= limits.context - _SLACK and usage.total - usage.prompt < limits.output:
         raise overflow(question)
     cure = "Ask for less at a time, or give the model a larger context."
     if reply.thinking and not reply.text.strip() and not reply.calls:
         advice = "You ran out of tokens while thinking. Think briefly."
         raise BadReplyError("The model spent all its tokens on thinking.", advice, cure, thinking=False)
-    # Ollama drops a call that is cut off, and only the count of tokens tells.
-    unseen = usage.output > len(reply.text) + len(reply.thinking) + _LOST_TOKENS
-    in_call = reply.calls or unseen or leaks.find_call(reply.text, tools) is not None
-    if in_call or as_json or not reply.text.strip():
+    if in_call or reply.calls or leaks.find_call(reply.text, tools) is not None or not reply.text.strip():
         advice = (
             "Your last reply was too long and was dropped. Send a shorter one; write a long file in parts."
         )
@@ -75,13 +72,11 @@ def _check_cut_off(reply: Reply, question: Question, tools: Sequence[ToolSpec], 
 
 def _answer_from_thinking(reply: Reply, question: Question, tools: Sequence[ToolSpec]) -> Reply:
     if leaks.find_call(reply.thinking, tools) is not None:
-        raise BadReplyError("The model left a tool call in its thinking.", _REAL_CALL, _LOST_CURE)
-    if reply.usage.output > len(reply.thinking) + _LOST_TOKENS:
-        raise BadReplyError("The server could not parse the model's tool call.", SMALLER_CALL, _LOST_CURE)
+        raise BadReplyError("The model left a tool call in its thinking.", _REAL_CALL, _JSON_CURE)
     # Gemini's thoughts, which come with its own parts, are a summary of its reasoning and never an answer.
     if reply.thinking.strip() and reply.native is None:
         return replace(reply, text=reply.thinking, thinking="")
-    used = reply.usage.prompt or prompt_tokens(question)
+    used = reply.context_tokens or prompt_tokens(question)
     if used > question.limits.context - question.limits.output:
         raise overflow(question)
     # Some builds of Gemma 4 say nothing while thinking is off.
@@ -97,7 +92,7 @@ def _recover_calls(reply: Reply, tools: Sequence[ToolSpec], repeated: bool) -> R
             return reply
     elif calls := leaks.parse_calls(reply.text[start:], tools):
         return replace(reply, text=reply.text[:start].rstrip(), calls=tuple(calls), native=None)
-    raise BadReplyError("The model wrote a tool call as text.", _REAL_CALL, "Try tool_mode json.")
+    raise BadReplyError("The model wrote a tool call as text.", _REAL_CALL, _JSON_CURE)
 
 
 def _sound(calls: Sequence[ToolCall]) -> tuple[ToolCall, ...]:

@@ -9,9 +9,12 @@ from codegem_jupyter.messages import ToolCall, ToolSpec
 from codegem_jupyter.models.calls import make_call
 
 _MARKERS = ("<|tool_call>", "<tool_call>", "<|channel>", "<think>")
+_THOUGHT_END = re.compile(r"<channel\|>|</think>")
 _THOUGHT = re.compile(r"\s*(?:<\|channel>thought\b|<think>)(.*?)(?:<channel\|>|</think>|\Z)", re.DOTALL)
 _CALL_START = re.compile(
-    r'<\|?tool_call>|\bcall:(?P<bare>[\w.-]+)\{|\{\s*"name"\s*:\s*"(?P<json>[\w.-]+)"\s*,\s*"(?:arg|param)'
+    r"<\|?tool_call>\s*(?:call\b|[{<]|\Z)"
+    r"|\bcall:(?P<bare>[\w.-]+)\{"
+    r'|\{\s*"name"\s*:\s*"(?P<json>[\w.-]+)"\s*,\s*"(?:arg|param)'
 )
 _OPENING = re.compile(r"\s*(?:<\|?tool_call>\s*)?(?:call:([\w.-]+))?")
 _CLOSING = re.compile(r"\s*(?:<tool_call\|>|</tool_call>)?\s*(?:<\|tool_response>|<turn\|>|<eos>)?\s*")
@@ -93,19 +96,21 @@ def _fits(call: ToolCall, tool: ToolSpec) -> bool:
 
 
 class MarkupHider:
-    """Passes streamed text on, up to the first marker. What follows is shown once the reply is judged."""
+    """Passes streamed text on, but for thinking and all that follows the start of a call."""
 
     def __init__(self) -> None:
         self._held = ""  # may be the beginning of a marker
         self._hiding = False
 
     def feed(self, delta: str) -> str:
-        if self._hiding:
-            return ""
         text = self._held + delta
-        found = [text.index(marker) for marker in _MARKERS if marker in text]
-        if found:
-            self._hiding = True
+        if self._hiding:
+            if not (end := _THOUGHT_END.search(text)):
+                self._held = text[-len("<channel|>") :]
+                return ""
+            text, self._hiding = text[end.end() :], False
+        if found := [text.index(marker) for marker in _MARKERS if marker in text]:
+            self._held, self._hiding = text[min(found) :], True
             return text[: min(found)]
         last = text.rfind("<")
         undecided = last >= 0 and any(marker.startswith(text[last:]) for marker in _MARKERS)

@@ -26,16 +26,29 @@ async def offers(connection: Connection) -> list[Offer]:
     return [offer for offer in listed if "embed" not in offer.name.lower()]
 
 
-async def describe(connection: Connection, name: str) -> Offer:
+async def describe(connection: Connection, name: str, context: int) -> Offer:
     provider = connection.service.provider
-    if provider in ("llamacpp", "embedded"):  # it takes any name, unless it is a router for several models
+    if provider in ("llamacpp", "embedded"):  # these take any name
         return _with_props(Offer(name), await _optional(connection, f"/../props?model={quote(name)}"))
-    for offer in await offers(connection):
+    try:
+        listed = await offers(connection)
+    except RefusedError:  # a key may be good for chat alone
+        return Offer(name)
+    for offer in listed:
         if offer.name.removeprefix("docker.io/").lower() in (name.lower(), f"{name.lower()}:latest"):
-            return replace(offer, name=name)
+            return await _load(connection, offer, context) if offer.dormant else replace(offer, name=name)
     if provider in ("lmstudio", "vllm"):  # the others also answer to names that they do not list
         raise NotFoundError(f"{connection.service.title} has no model {name!r}.")
     return Offer(name)
+
+
+async def _load(connection: Connection, offer: Offer, context: int) -> Offer:
+    """Have LM Studio load a model. Left to itself, it would allocate a few thousand tokens."""
+    context = min(context, offer.context or context)
+    await connection.fetch(
+        "/../api/v1/models/load", {"model": offer.name, "context_length": context}, slow=True
+    )
+    return replace(offer, context=context)
 
 
 async def _optional(connection: Connection, path: str) -> JSONObject:
@@ -86,6 +99,7 @@ def _from_lmstudio(model: JSONObject) -> Offer:
         thinking=bool(abilities.get("reasoning")),
         vision=abilities.get("vision"),
         family=model.get("architecture") or "",
+        dormant=not allocated,
     )
 
 

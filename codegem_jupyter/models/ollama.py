@@ -9,10 +9,12 @@ from codegem_jupyter.messages import JSONObject, Message, Reply, ToolResult, Usa
 from codegem_jupyter.models import gemma
 from codegem_jupyter.models.calls import make_call
 from codegem_jupyter.models.connection import Connection
-from codegem_jupyter.models.failures import RefusedError
+from codegem_jupyter.models.failures import SMALLER_CALL, BadReplyError, RefusedError
 from codegem_jupyter.models.history import Translator, encode, request_body
 from codegem_jupyter.models.wire import Draft, Offer, Question, Wire, function_tools
 from codegem_jupyter.settings import Settings
+
+_LOST_CALL = 48  # tokens
 
 
 class OllamaWire(Wire):
@@ -42,6 +44,13 @@ class OllamaWire(Wire):
                 if chunk.get("done"):
                     draft.ending = "length" if chunk.get("done_reason") == "length" else "stop"
                     draft.usage = Usage(chunk.get("prompt_eval_count", 0), chunk.get("eval_count", 0))
+        # Ollama drops a call that it cannot parse, and only the count of tokens tells.
+        if question.tools and draft.ending == "stop" and not draft.calls and draft.unseen_tokens > _LOST_CALL:
+            raise BadReplyError(
+                "Ollama could not parse the model's tool call.",
+                advice=SMALLER_CALL,
+                cure="Ollama's log shows the call. Try tool_mode json, or update Ollama.",
+            )
 
     def how_to_add(self, name: str = "") -> str:
         return f"Get it with `ollama pull {name}`." if name else "Get one with `ollama pull gemma4:e4b`."

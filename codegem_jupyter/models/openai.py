@@ -34,7 +34,7 @@ class OpenAIWire(Wire):
         return await listings.offers(self.connection)
 
     async def describe(self, name: str) -> Offer:
-        return await listings.describe(self.connection, name)
+        return await listings.describe(self.connection, name, self.wanted_context)
 
     async def exchange(self, question: Question, draft: Draft) -> AsyncGenerator[Event, None]:
         system = [encode({"role": "system", "content": question.system})] if question.system else []

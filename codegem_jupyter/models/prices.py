@@ -1,7 +1,7 @@
 """What tokens cost, from the price list that comes with genai-prices."""
 
 from codegem_jupyter.messages import Usage
-from codegem_jupyter.models.wire import Offer
+from codegem_jupyter.models.services import is_cloud_tag
 
 _OWN_HARDWARE = ("embedded", "ollama", "llamacpp", "lmstudio", "docker", "vllm")
 
@@ -13,7 +13,7 @@ def cost(model: str, usage: Usage) -> float | None:
     """
     provider, _, name = model.partition("/")
     if provider in _OWN_HARDWARE:
-        return None if Offer(name).in_cloud else 0.0
+        return None if is_cloud_tag(name) else 0.0
     if provider not in ("gemini", "vertex"):
         return None
 

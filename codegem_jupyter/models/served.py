@@ -1,6 +1,6 @@
 """A model behind a server: discovery, tool modes and recovery, the same for every protocol."""
 
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field, replace
 
@@ -16,10 +16,11 @@ from codegem_jupyter.models.failures import (
     RefusedError,
     SchemaError,
     TemplateError,
-    UnreachableError,
+    WindowError,
 )
 from codegem_jupyter.models.history import Translator
 from codegem_jupyter.models.leaks import MarkupHider
+from codegem_jupyter.models.lookout import Lookout
 from codegem_jupyter.models.patience import Patience
 from codegem_jupyter.models.prepare import Fit, prepare, with_advice, with_preface
 from codegem_jupyter.models.wire import LOCAL_CONTEXT, LOCAL_OUTPUT, Draft, Offer, Question, Wire
@@ -45,14 +46,14 @@ class ServedModel:
     def __init__(self, wire: Wire, name: str, settings: Settings) -> None:
         self.name = f"{wire.service.provider}/{name}".rstrip("/")
         self.capabilities = Capabilities(LOCAL_CONTEXT, LOCAL_OUTPUT)
-        self.offer = Offer(name)
-        self.json_tools = settings.tool_mode == "json"
+        self._offer = Offer(name)
+        self._as_json = settings.tool_mode == "json"
         self._wire = wire
         self._settings = settings
         self._started = False
         self._constrains = True  # whether the server can hold a reply to a schema
         self._history = Translator(prepare)
-        self._told: set[str] = set()
+        self._lookout = Lookout(wire.service)
         self._check_location()
 
     async def start(self) -> AsyncGenerator[Event, None]:
@@ -63,7 +64,7 @@ class ServedModel:
             except BusyError as error:
                 async for event in patience.wait(error):
                     yield event
-        for notice in self._thinking_notices():
+        for notice in self._lookout.check_thinking(self._offer, self._settings.thinking):
             yield notice
 
     async def stream(self, request: Request) -> AsyncGenerator[Event, None]:
@@ -86,61 +87,55 @@ class ServedModel:
     # Discovery
 
     async def _discover(self) -> Offer:
-        name = self.offer.name
-        if not name:
-            with self._wire.connection.understood():
-                if offers := await self._wire.offers():
-                    return self._wire.best(offers)
-            raise ModelError(f"{self._wire.service.title} has no chat model. {self._wire.how_to_add()}")
+        name = self._offer.name or await self._default_name()
         try:
             with self._wire.connection.understood():
                 return await self._wire.describe(name)
         except NotFoundError:
-            await self._check_name()
-        except RefusedError:  # a gateway may offer nothing but chat
-            pass
-        return Offer(name)
+            await self._check_name(name)
+        return Offer(name)  # a gateway may offer nothing but chat
 
-    async def _check_name(self) -> None:
+    async def _default_name(self) -> str:
+        with self._wire.connection.understood():
+            if offers := await self._wire.offers():
+                return self._wire.best(offers).name
+        raise ModelError(f"{self._wire.service.title} has no chat model. {self._wire.how_to_add()}")
+
+    async def _check_name(self, name: str) -> None:
         """Raise if the server lists its models, and this one is not among them."""
         with suppress(RefusedError), self._wire.connection.understood():
             names = [offer.name for offer in await self._wire.offers()]
-            if self.offer.name not in names:
-                cure = self._wire.how_to_add(self.offer.name)
-                raise ModelError(f"{unknown('model', self.offer.name, names)} {cure}") from None
+            if name not in names:
+                raise ModelError(f"{unknown('model', name, names)} {self._wire.how_to_add(name)}") from None
 
     def _adopt(self, offer: Offer) -> None:
-        self.offer, self.name = offer, f"{self._wire.service.provider}/{offer.name}"
+        self._offer, self.name = offer, f"{self._wire.service.provider}/{offer.name}"
         self._check_location()
         self.capabilities = self._wire.capabilities(offer)
         if self._settings.tool_mode == "auto":
-            self.json_tools = not self.capabilities.tools
-        elif offer.tools is False and not self.json_tools:
+            self._as_json = not self.capabilities.tools
+        elif offer.tools is False and not self._as_json:
             raise ModelError(f"{self.name} has no native tool calls. Set tool_mode to auto or json.")
         self._started = True
 
+    def _adopt_window(self, tokens: int) -> None:
+        self._offer = replace(self._offer, context=tokens)
+        self.capabilities = self._wire.capabilities(self._offer)
+
     def _check_location(self) -> None:
-        if self._settings.local_only and self.offer.in_cloud:
+        if self._settings.local_only and self._offer.in_cloud:
             raise ModelError(f"local_only is on, and {self.name} runs in a cloud. Choose a local model.")
 
     def _thinks(self) -> bool:
         if self._settings.thinking == "auto":
-            return self.capabilities.thinking and not self.offer.gemma
-        return self._settings.thinking != "off" and self.offer.thinking is not False
-
-    def _thinking_notices(self) -> Iterator[Event]:
-        if self._settings.thinking not in ("auto", "off") and self.offer.thinking is False:
-            yield from self._once(f"{self.name} cannot think, so the setting `thinking` has no effect.")
-        elif self._settings.thinking != "auto" and self._wire.service.provider == "lmstudio":
-            yield from self._once(
-                "LM Studio ignores the setting `thinking`: use the model's switch in the app."
-            )
+            return self.capabilities.thinking and not self._offer.gemma
+        return self._settings.thinking != "off" and self._offer.thinking is not False
 
     # One try
 
     async def _ask(self, request: Request, tries: _Tries, draft: Draft) -> AsyncGenerator[Event, None]:
         question = self._question(request, tries)
-        reader = json_tools.AnswerReader if self.json_tools else MarkupHider
+        reader = json_tools.AnswerReader if self._as_json else MarkupHider
         visible = reader()
         with self._wire.connection.understood():
             async with aclosing(self._wire.exchange(question, draft)) as events:
@@ -151,74 +146,58 @@ class ServedModel:
                         yield event
                     elif text := visible.feed(event.text):
                         yield TextDelta(text)
-        for notice in self._check_truncation(question, draft):
-            yield notice
-        reply = judge.judge(draft, question, request.tools, self.json_tools, repeated=tries.repairs > 0)
+        for check in (self._lookout.check_truncation, self._lookout.check_cache):
+            for notice in check(question, draft.usage):
+                yield notice
+        reply = judge.judge(draft, question, request.tools, self._as_json, repeated=tries.repairs > 0)
         if draft.ending == "length":
             yield Notice("The answer was cut off at the model's output limit. Ask it to go on.")
-        yield Replied(replace(reply, model=self.name))
+        yield Replied(replace(reply, model=self.name, usage=tries.spent + draft.usage))
 
     def _question(self, request: Request, tries: _Tries) -> Question:
         # Gemma 4's template puts a call's narration after its results, where it ends the turn.
-        fit = Fit(self.capabilities.vision, self.json_tools, narration=self.offer.gemma < 4)
+        fit = Fit(self.capabilities.vision, self._as_json, narration=self._offer.gemma < 4)
         messages = self._history(request.messages, fit)
         if tries.advice:
             messages = with_advice(messages, tries.advice)
-        question = Question(self.offer, self.capabilities, request.system, messages, thinking=tries.thinking)
-        if not self.json_tools:
+        question = Question(self._offer, self.capabilities, request.system, messages, thinking=tries.thinking)
+        if not self._as_json:
             return replace(question, tools=request.tools)
         preface = f"{request.system}\n\n{json_tools.instructions(request.tools)}"
         schema = json_tools.reply_schema(request.tools) if self._constrains else None
         return replace(question, system="", messages=with_preface(messages, preface), schema=schema)
-
-    def _check_truncation(self, question: Question, draft: Draft) -> Iterator[Event]:
-        if not self._wire.service.truncates or not draft.usage.prompt:
-            return
-        sent = judge.prompt_tokens(question)
-        if sent > self.capabilities.context and draft.usage.prompt < sent / 2:
-            raise judge.overflow(question)
-        if sent > 4096 and draft.usage.prompt < sent / 3:
-            yield from self._once(
-                f"{self._wire.service.title} counted far fewer tokens than it was sent, and may have "
-                "dropped some. Update it, or set `context` to what it really allocates."
-            )
 
     # Between tries
 
     async def _recover(self, error: ModelError, tries: _Tries) -> AsyncGenerator[Event, None]:
         """Prepare the next try, or raise."""
         match error:
-            case UnreachableError() if self._wire.service.hosted:
-                async for event in tries.patience.wait(BusyError(str(error))):
-                    yield event
             case BusyError():
                 async for event in tries.patience.wait(error):
                     yield event
             case BadReplyError():
                 yield self._repair(error, tries)
-            case TemplateError() if self._settings.tool_mode == "auto" and not self.json_tools:
-                self.json_tools = True
+            case WindowError() if error.window < self.capabilities.context:
+                self._adopt_window(error.window)
+                yield Retrying(f"The server has room for only {error.window:,} tokens.")
+            case TemplateError() if self._settings.tool_mode == "auto" and not self._as_json:
+                self._as_json = True
                 yield Retrying("The model's template failed.")
                 yield Notice(f"Tool calls travel as JSON from here on. The server said: {error.said[-200:]}")
-            case SchemaError() if self.json_tools and self._constrains:
+            case SchemaError() if self._as_json and self._constrains:
                 self._constrains = False
                 yield Retrying("The server cannot hold a reply to a schema, so CodeGem checks it alone.")
             case NotFoundError():
-                await self._check_name()
+                await self._check_name(self._offer.name)
                 raise error
             case _:
                 raise error
 
     def _repair(self, error: BadReplyError, tries: _Tries) -> Retrying:
         if tries.repairs == REPAIRS:
-            raise ModelError(f"{error} It was asked {REPAIRS + 1} times. {error.cure}") from None
+            raise BadReplyError(f"{error} It was asked {REPAIRS + 1} times. {error.cure}") from None
         if error.thinking is False or (error.thinking and self.capabilities.thinking and not tries.repairs):
             tries.thinking = error.thinking
         tries.repairs += 1
         tries.advice = error.advice
         return Retrying(str(error))
-
-    def _once(self, text: str) -> Iterator[Event]:
-        if text not in self._told:
-            self._told.add(text)
-            yield Notice(text)

@@ -50,6 +50,9 @@ class Service:
         if url.scheme not in ("http", "https") or " " in address or not address.isprintable():
             raise ValueError(address)
         host = {None: "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}.get(url.hostname, url.hostname or "")
+        if host.replace(".", "").isdecimal():
+            ipaddress.ip_address(host)
+        host.encode("idna")
         port = url.port or (None if has_scheme else usual.port)
         login = "".join(url.netloc.rpartition("@")[:2])
         authority = (f"[{host}]" if ":" in host else host) + (f":{port}" if port else "")
@@ -161,6 +164,11 @@ def is_loopback(url: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
+
+
+def is_cloud_tag(name: str) -> bool:
+    """Whether Ollama, although it runs here, passes the requests for this model on to its cloud."""
+    return name.lower().endswith((":cloud", "-cloud"))
 
 
 def _first_set(variables: tuple[str, ...]) -> tuple[str, str]:

@@ -60,7 +60,7 @@ class VertexWire(GeminiWire):
         """Get a token, or a fresh one: each lasts an hour."""
         if not self._project or (self._credentials and self._credentials.valid):
             return
-        self._credentials = await asyncio.to_thread(_refreshed, self._credentials)
+        self._credentials = await asyncio.to_thread(refreshed_credentials, self._credentials)
         self.connection.headers["authorization"] = f"Bearer {self._credentials.token}"
         if quota_project := self._credentials.quota_project_id:
             self.connection.headers["x-goog-user-project"] = quota_project
@@ -74,13 +74,14 @@ def host(location: str) -> str:
     return f"{location}-aiplatform.googleapis.com"
 
 
-def _refreshed(credentials: Any) -> Any:
+def refreshed_credentials(credentials: Any) -> Any:
+    """`credentials` with a new token; Google Cloud's default ones, for `None`. It blocks."""
     try:
         import google.auth
         from google.auth.exceptions import GoogleAuthError
         from google.auth.transport.requests import Request
     except ImportError:
-        raise missing_extra("Signing in to Vertex AI", "vertex") from None
+        raise missing_extra("Signing in to Google Cloud", "vertex") from None
     try:
         credentials = credentials or google.auth.default(scopes=[_SCOPE])[0]
         credentials.refresh(Request())

@@ -1,6 +1,5 @@
 """What a protocol's module provides: one request and its reply, with no retries and no judgement."""
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -11,6 +10,7 @@ from codegem_jupyter.messages import JSONObject, Message, ToolCall, ToolSpec, Us
 from codegem_jupyter.models.base import Capabilities
 from codegem_jupyter.models.connection import Connection
 from codegem_jupyter.models.gemma import generation
+from codegem_jupyter.models.services import is_cloud_tag
 from codegem_jupyter.settings import Settings
 
 LOCAL_CONTEXT = 32_768
@@ -29,6 +29,7 @@ class Offer:
     vision: bool | None = None
     family: str = ""  # for a model whose name may not give it away
     relayed: bool = False  # the server passes its requests on to another machine
+    dormant: bool = False  # not loaded, and the server would load it with a small context
 
     @property
     def gemma(self) -> int:
@@ -37,7 +38,7 @@ class Offer:
 
     @property
     def in_cloud(self) -> bool:
-        return self.relayed or bool(re.search(r"[:-]cloud$", self.name, re.IGNORECASE))
+        return self.relayed or is_cloud_tag(self.name)
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,11 @@ class Draft:
     def context_tokens(self) -> int:
         return self.usage.total - self.repeated_prompt
 
+    @property
+    def unseen_tokens(self) -> int:
+        """At least how many tokens are in neither the text nor the thinking, since each is a byte or more."""
+        return self.usage.output - len("".join([*self.text, *self.thinking]).encode(errors="replace"))
+
     def add(self, text: str | None, thinking: str | None) -> Iterator[Event]:
         if thinking:
             self.thinking.append(thinking)
@@ -81,6 +87,7 @@ class Wire(ABC):
         self.connection = connection
         self.service = connection.service
         self.settings = settings
+        self.wanted_context = settings.context or LOCAL_CONTEXT
         self.authorize(self.service.key())
 
     def authorize(self, key: str) -> None:
@@ -101,8 +108,7 @@ class Wire(ABC):
 
     def capabilities(self, model: Offer) -> Capabilities:
         """What to count on: the server's word where it gives one, else what is known of Gemma."""
-        wanted = self.settings.context or LOCAL_CONTEXT
-        context = min(wanted, model.context or wanted)
+        context = min(self.wanted_context, model.context or self.wanted_context)
         return Capabilities(
             context,
             output=min(LOCAL_OUTPUT, context // 4),

@@ -1,4 +1,4 @@
-"""A strict stand-in for the Gemini API and Vertex AI. Both directions are checked against google-genai's types."""
+"""A strict stand-in for the Gemini API and Vertex AI. It checks both directions with google-genai's types."""
 
 import base64
 import itertools

@@ -114,7 +114,7 @@ def _await_ollama(root, process, log):
 
 
 class Relay(LoopbackServer):
-    """Passes requests on to a real server, adding the constraints under which the model says what is queued."""
+    """Passes requests on to a real server, with constraints that make the model say what is queued."""
 
     def __init__(self, server):
         import httpx

@@ -1,4 +1,4 @@
-"""Scripted replies, for recordings and for the fake servers. A plain string stands for a reply of that text."""
+"""Scripted replies, for recordings and for the fake servers. A string stands for a reply of that text."""
 
 import itertools
 import json
