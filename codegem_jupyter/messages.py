@@ -63,6 +63,7 @@ class Reply:
     calls: tuple[ToolCall, ...] = ()
     thinking: str = ""
     usage: Usage = Usage()
+    context_tokens: int = 0  # of the window, with this reply; `usage` also counts void tries
     model: str = ""  # provider/name
     native: Any = None  # the provider's own JSON, where it has to be sent back verbatim
 

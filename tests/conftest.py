@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+pytest.register_assert_rewrite("support")
 pytest_plugins = [
     f"support.{module.stem}" for module in sorted(Path(__file__).parent.glob("support/[a-z]*.py"))
 ]

@@ -53,7 +53,7 @@ class Window:
                 async with aclosing(self._model.stream(request)) as events:
                     async for event in events:
                         if isinstance(event, Replied):
-                            self._believe(event.reply.usage.prompt)
+                            self._believe(event.reply.context_tokens - _size([event.reply]))
                         yield event
             except ContextOverflowError:
                 if not retries_left:

@@ -62,7 +62,7 @@ ROOT = Option("root", "DIR", "The project's folder.", Front.TERMINAL)
 JSON = Option("json", "", "Print the result as JSON.", Front.TERMINAL)
 LIMIT = Option("limit", "N", "The most files to list; 10 by default.")
 BENCH = (
-    Option("model", "MODEL", "A model to try.", repeats=True),
+    Option("model", "MODEL", "A model to try; `scripted` plays the reference solutions.", repeats=True),
     Option(
         "task",
         "NAME",
@@ -70,6 +70,7 @@ BENCH = (
         repeats=True,
     ),
     Option("repeats", "N", "Runs of each task."),
+    Option("seconds", "N", "The time limit of each run; 600 by default."),
     Option("results", "FILE", "Save each run here as it finishes, and resume from it."),
 )
 

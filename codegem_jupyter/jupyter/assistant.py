@@ -53,9 +53,9 @@ class Assistant(KernelDesk):
         notebook = self.editor.notebook
         return Bookmark.of_notebook(root, notebook, self.editor.prompt_cell) if notebook else Bookmark(root)
 
-    def last_error(self) -> str | None:
+    def last_error(self, cell: str | None = None) -> str | None:
         mask = Secrets.find(self.root, Path.cwd()).mask
-        return self._failures.report(mask, share_values=self.settings().share_values)
+        return self._failures.report(cell, mask, share_values=self.settings().share_values)
 
     def reload_modules(self) -> str:
         return self._modules.reload(self.shell.user_ns)

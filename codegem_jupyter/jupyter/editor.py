@@ -53,7 +53,9 @@ class NotebookEditor:
         if self.link and await self._live_cells(path) is not None:
             return await self.link.apply(path, changes)
         if not self.in_magic:
-            raise ToolError("The notebook cannot be changed from here without the JupyterLab extension.")
+            raise ToolError(
+                "The notebook cannot be changed: it is not open in JupyterLab with the extension."
+            )
         offers = dict(self._offers)
         for change in changes:
             if change.new is not None:

@@ -5,6 +5,7 @@ import functools
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
 from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
 
@@ -16,10 +17,16 @@ MOST_FRAMES = 12
 MOST_CELLS = 6
 
 
+class Failure(NamedTuple):
+    error: traceback.TracebackException
+    kind: str
+    source: str
+
+
 class Failures:
     def __init__(self, shell: InteractiveShell) -> None:
         self._shell = shell
-        self._last: tuple[BaseException, str, str | None] | None = None
+        self._by_cell: dict[str | None, Failure] = {}  # newest last
         self._note(shell.last_execution_result)  # the extension is often loaded because of it
         shell.events.register("post_run_cell", self._note)
 
@@ -27,22 +34,25 @@ class Failures:
         if result is None or result.info is None or is_prompt(source := result.info.raw_cell or ""):
             return
         error, cell = result.error_before_exec or result.error_in_exec, result.info.cell_id
+        if cell or isinstance(error, Exception):
+            self._by_cell.pop(cell, None)
         if isinstance(error, Exception):
-            self._last = (error, source, cell)
-        elif result.success and cell and self._last and self._last[2] == cell:
-            self._last = None
+            # Without its frames, which would keep the user's data alive.
+            self._by_cell[cell] = Failure(
+                traceback.TracebackException.from_exception(error), type(error).__name__, source
+            )
 
-    def report(self, mask: Callable[[str], str], *, share_values: bool) -> str | None:
-        if self._last is None:
+    def report(self, cell: str | None, mask: Callable[[str], str], *, share_values: bool) -> str | None:
+        """About `cell`, or else about the one that failed last and has not run well since."""
+        cell = cell or next(reversed(self._by_cell), None)
+        if (failure := self._by_cell.get(cell)) is None:
             return None
-        error, source, cell = self._last
-        frames = [
-            frame for frame in traceback.extract_tb(error.__traceback__) if "/IPython/" not in frame.filename
-        ]
+        error, kind, source = failure
+        frames = [frame for frame in error.stack if "/IPython/" not in frame.filename]
         frames[MOST_FRAMES // 2 : -MOST_FRAMES // 2] = []
         lines = [f"  {self._place(frame)}: {frame.line}" for frame in frames]
         # The message is part of a cell's output, and often holds a value.
-        lines += traceback.format_exception_only(error) if share_values else [type(error).__name__]
+        lines += error.format_exception_only() if share_values else [kind]
         sections = [
             "The last error:\n" + clipped(mask("\n".join(lines).rstrip()), 3_000),
             f"The cell that raised it{f' (id {cell})' if cell else ''}:\n{_fenced(mask(source), 2_500)}",

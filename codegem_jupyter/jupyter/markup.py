@@ -65,7 +65,8 @@ def markdown(text: str) -> str:
 @functools.lru_cache(maxsize=64)  # a streaming answer is rendered again and again
 def code(source: str, language: str = "", *, scrolls: bool = True) -> str:
     style = f"{BOX};{SCROLLS}" if scrolls else BOX
-    return tag("pre", _highlighted(source.strip("\n"), language), style, "cg-code" if language else "cg-text")
+    classes = f"cg-code language-{escape(language)}" if language else "cg-text"
+    return tag("pre", _highlighted(source.strip("\n"), language), style, classes)
 
 
 def diff(text: str) -> str:

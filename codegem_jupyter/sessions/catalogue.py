@@ -14,7 +14,7 @@ LONGEST_NAME = 150  # bytes, leaving room in a file name for a fork's suffix
 def path_of(root: Path, name: str) -> Path:
     if not re.fullmatch(r"\w[\w .@+-]*", name) or len(name.encode()) > LONGEST_NAME:
         raise CodeGemError(
-            f"{name!r} cannot name a conversation. Use up to {LONGEST_NAME} letters, digits, '.', '-' and '_'."
+            f"{name!r} cannot name a conversation. Use up to {LONGEST_NAME} letters, digits, '-' and '_'."
         )
     return _folder(root) / f"{name}.jsonl"
 

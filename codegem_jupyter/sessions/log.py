@@ -36,7 +36,7 @@ class Log:
             with storing(self.path):
                 make_private(self.path.parent)
                 try:
-                    lock.acquire(blocking=False)
+                    lock.acquire(timeout=0.25)  # a killed writer's child holds it until it has started
                 except Timeout:
                     return False
             self._lock = lock

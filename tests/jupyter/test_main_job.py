@@ -1,0 +1,50 @@
+"""A `%%codegem` cell repairs a project, under nbclient. The replies are scripted; all else is real."""
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+from nbclient.exceptions import CellExecutionError
+from support.script import call
+
+
+def execute(settings, *sources):
+    setup = "".join(f"\n%config CodeGem.{name} = {value!r}" for name, value in settings.items())
+    cells = [nbformat.v4.new_code_cell(source) for source in (f"%load_ext codegem_jupyter{setup}", *sources)]
+    notebook = NotebookClient(nbformat.v4.new_notebook(cells=cells)).execute()
+    nbformat.validate(notebook)
+    assert "widgets" not in notebook.metadata
+    return "\n".join(output.data["text/plain"] for output in notebook.cells[-1].outputs)
+
+
+@pytest.mark.parametrize("server", ["fake_gemini", "forced_llamacpp", "forced_ollama"])
+def test_a_cell_reads_edits_and_passes_pytest(project, request, server):
+    server = request.getfixturevalue(server)
+    (project / "calc.py").write_text("def add(a, b):\n    return a - b\n")
+    (project / "test_calc.py").write_text(
+        "from calc import add\n\ndef test_add():\n    assert add(1, 2) == 3\n"
+    )
+    server.play(
+        call("read", path="calc.py"),
+        call("edit", path="calc.py", old="a - b", new="a + b"),
+        call("bash", command="pytest -q"),
+        "Fixed",
+    )
+    saved = execute(server.settings, "%%codegem --auto\nThe test fails. Fix it.")
+    for shown in ("✓ read calc.py", "+    return a + b", "✓ bash pytest -q · 1 passed", "Fixed", "tokens in"):
+        assert shown in saved
+
+
+def test_the_embedded_server_answers_an_unscripted_prompt(project, small_gguf):
+    settings = {"model": f"embedded/{small_gguf}", "mode": "read-only", "context": 4096}
+    saved = execute(
+        settings,
+        "%%codegem --out turn\nSay hello.",
+        "len(turn.text) > 0, turn.usage.output > 0, turn.scripted",
+    )
+    assert saved == "(True, True, False)"
+
+
+def test_ask_stops_a_headless_run_and_names_auto(project, recording):
+    with pytest.raises(CellExecutionError, match="--auto"):
+        execute({"model": recording({"Go": [call("bash", command="touch a")]})}, "%%codegem\nGo")
+    assert not (project / "a").exists()
