@@ -62,12 +62,15 @@ def _score(model: str, runs: Sequence[Run]) -> Score:
     notes = [NO_SCORE] if is_scripted else []
     if void:
         notes.append(f"Left out {len(void)} of {len(runs)} as void: {void[0].error}")
-    rate = (passed / len(valid), *wilson(passed, len(valid))) if valid and not is_scripted else (None,) * 3
+    is_rated = bool(valid) and not is_scripted
+    low, high = wilson(passed, len(valid)) if is_rated else (None, None)
     return Score(
         model,
-        len(valid),
-        passed,
-        *rate,
+        runs=len(valid),
+        passed=passed,
+        pass_rate=passed / len(valid) if is_rated else None,
+        low=low,
+        high=high,
         seconds=_mean([run.seconds for run in valid]),
         steps=_mean([run.steps for run in valid]),
         tokens=_mean([run.tokens for run in valid]),

@@ -12,9 +12,9 @@ from codegem_jupyter.agent.host import Host, Prompt
 from codegem_jupyter.agent.turn import Turn
 from codegem_jupyter.agent.user import Question
 from codegem_jupyter.bench.task import KERNEL
-from codegem_jupyter.errors import CodeGemError
+from codegem_jupyter.errors import CodeGemError, ContextOverflowError, ModelError
 from codegem_jupyter.events import Event, TurnStarted
-from codegem_jupyter.models.failures import RefusedError, UnreachableError
+from codegem_jupyter.models.failures import BadReplyError
 from codegem_jupyter.settings import Settings
 
 SECONDS_TO_START = 600  # for the model to load, which the time limit does not count
@@ -53,7 +53,10 @@ class Order:
 
 def is_outage(error: CodeGemError, *, has_started: bool) -> bool:
     """Whether the model was not to be had, as opposed to doing badly."""
-    return not has_started or isinstance(error, UnreachableError | RefusedError)
+    is_its_doing = not isinstance(error, ModelError) or isinstance(
+        error, BadReplyError | ContextOverflowError
+    )
+    return not (has_started and is_its_doing)
 
 
 def main() -> None:
