@@ -6,7 +6,7 @@ import re
 import warnings
 import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 MAX_CHARS = 1500
@@ -14,24 +14,36 @@ MIN_CHARS = 500
 OVERLAP_LINES = 2
 OVERLAP_CHARS = 200
 
+_MODIFIERS = (
+    r"abstract|async|data|declare|default|export|final|internal|local|mutable|open|private|protected"
+    r"|public|pub(?:\(\w+\))?|sealed|static|typedef|unsafe"
+)
+_KEYWORDS = (
+    "class|def|defmodule|defp|enum|fn|fun|func|function|interface|macro|module|object|protocol|record"
+    "|struct|trait|type"
+)
 _DEFINITION = re.compile(
-    r"""^[ \t]*(?:
-        (?:(?:export|default|declare|public|private|protected|internal|static|abstract|final|sealed|open
-            |data|async|unsafe|mutable|local|typedef|pub(?:\(\w+\))?)[ ]+)*
-        (?:class|def|enum|fn|fun|func|function|interface|macro|module|object|protocol|record|struct|trait|type)
-        \*?[ ]+(?:\([^)\n]*\)[ ]*)?(?P<keyword>[^\W\d]\w*)(?=[ ]*(?:[^\w\s]|$|extends|implements|struct|interface))
-      | (?P<r>[^\W\d][\w.]*)[ ]*(?:<-|=)[ ]*function\b
-      | (?:public|private|protected)[ ][\w<>\[\], ?]{1,80}?[ ](?P<method>\w+)\(
-    )
-    | ^(?:export[ ]+)?(?:const|let|var|\#define)[ ]+(?P<constant>[^\W\d]\w*)
-    | ^(?P<assigned>[^\W\d]\w*)[ ]*(?::[^=\n]+)?=(?!=)
-    """,
+    rf"""^(?:
+        [ \t]* (?:(?:{_MODIFIERS})[ ]+)* (?:{_KEYWORDS})\*?[ ]+
+            (?:\([^)\n]*\)[ ]*)? (?:\w+\.)* ([^\W\d]\w*)           # after a receiver, as in Go or Ruby
+            (?=[ ]*(?:[^\w\s]|$|(?:do|extends|implements|interface|struct)\b))
+      | [ \t]* (?:public|private|protected)[ ][\w<>\[\], ?]{{1,80}}?[ ](\w+)\(              # Java, C#
+      | [ \t]+ (?:(?:{_MODIFIERS})[ ]+)* (?!if\b|for\b)(\w+)\([^()\n]*\)[^()\n]*\{{$        # JavaScript
+      | (?!with\b|assert\b)\w[\w:<>*&, ]{{1,80}}[ *&:](\w+)\([^;\n]*[{{),]$                 # C, C++
+      | (?:export[ ]+)? (?:const|let|var|\#define)[ ]+(\w+)
+      | ([^\W\d][\w.]*)[ ]*(?:<-|(?::[^=\n]+)?=(?!=))                                       # Python, R
+    )""",
     re.MULTILINE | re.VERBOSE,
 )
+_HEADING = re.compile(r"^#{1,6} +(.{1,80})", re.MULTILINE)
+
+# Python warns of dubious code as it parses. A filter for one file name is safe in any thread.
+_PARSED = "<indexed>"
+warnings.filterwarnings("ignore", module=_PARSED)
 
 
 class Passage(NamedTuple):
-    """What an encoder reads. It has no path, line number or indentation, so code that moves keeps its vector."""
+    """What an encoder reads. It has no path or indentation, so code that moves keeps its vector."""
 
     title: str
     text: str
@@ -66,8 +78,7 @@ class Chunk:
 def python_chunks(source: str) -> list[Chunk]:
     """A chunk for each function, and for what lies between them. Code that does not parse gets windows."""
     try:
-        with warnings.catch_warnings(action="ignore"):
-            module = ast.parse(source)
+        module = ast.parse(source, _PARSED)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return window_chunks(source)
     lines = source.split("\n")
@@ -78,11 +89,11 @@ def python_chunks(source: str) -> list[Chunk]:
     ]
 
 
-def window_chunks(source: str) -> list[Chunk]:
-    """Overlapping windows, each named after the first thing that it defines."""
+def window_chunks(source: str, prose: bool = False) -> list[Chunk]:
+    """Overlapping windows, each named after its first definition, or in prose its first heading."""
     lines = source.split("\n")
     return [
-        Chunk(window.start_line, window.end_line, next(iter(window.names), ""), window.text)
+        replace(window, symbol=next(iter(_HEADING.findall(window.text) if prose else window.names), ""))
         for window in _windows(lines, 0, len(lines), "")
     ]
 
@@ -147,7 +158,7 @@ def _cut(lines: Sequence[str], start: int, stop: int) -> int:
 
 
 def _roughness(lines: Sequence[str], at: int) -> tuple[bool, int, int]:
-    """A good cut follows a blank line and is little indented. A hash settles ties, wherever the lines move."""
+    """A good cut follows a blank line and is little indented. A hash settles ties."""
     line = lines[at]
     return (
         bool(lines[at - 1].strip()),

@@ -1,10 +1,11 @@
 """One open index: where the files, the store, the two tiers and the ranking meet."""
 
-import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
+from filelock import FileLock, Timeout
 
 from codegem_jupyter.errors import CodeGemError
 from codegem_jupyter.retrieval.catalog import Catalog
@@ -15,17 +16,15 @@ from codegem_jupyter.retrieval.ranking import Evidence, Ranked, rank
 from codegem_jupyter.retrieval.results import Coverage, FileRow, Hit, Results
 from codegem_jupyter.retrieval.semantic import SemanticTier
 from codegem_jupyter.retrieval.sources import is_within
-from codegem_jupyter.retrieval.store import Store
+from codegem_jupyter.retrieval.store import Floats, Store
 from codegem_jupyter.retrieval.words import query_identifiers, query_terms
-
-ATTEMPTS = 3  # a file may change between its indexing and its showing
 
 
 class Engine:
     def __init__(self, root: Path, scope: Sequence[str], path: Path, encoder: Encoder | None) -> None:
         self.store = Store(path)
         self._mirror = Mirror(root, scope, self.store)
-        self._refreshing = threading.Lock()
+        self._lock = FileLock(path.with_suffix(".lock"))
         self._semantic = SemanticTier(encoder, self.store) if encoder else None
 
     def close(self) -> None:
@@ -34,22 +33,23 @@ class Engine:
         self.store.close()
 
     def find(self, query: str, limit: int, within: Sequence[str] | None, fill: bool, watch: Watch) -> Results:
-        for _ in range(ATTEMPTS):
-            catalog = self._refresh(watch)
-            if not len(catalog):
-                return Results([], Coverage(0, 0, "There is no source code or prose in the scope."))
-            evidence = self._evidence(catalog, query, within)
-            meaning = self._semantic and self._semantic.meaning(catalog, query, watch)
-            ranked = rank(catalog, evidence, meaning, limit)
-            hits = [hit for best in ranked if (hit := self._hit(catalog, best))]
-            if len(hits) == len(ranked):
-                break
-        if fill and self._semantic:
-            self._semantic.fill(catalog, [best.file for best in ranked])
-        return Results(hits, self.coverage(is_unused=not meaning))
+        mirror, semantic = self._mirror, self._semantic
+        with self._exclusively(watch):
+            catalog = mirror.refresh(watch)
+        if not len(catalog):
+            return Results([], Coverage(0, 0, "There is no source code or prose in the scope."))
+        vector = semantic.query_vector(catalog, query, watch) if semantic else None
+        with self._exclusively(watch):
+            ranked, hits = self._search(mirror.reload(), query, vector, within, limit)
+            if len(hits) < len(ranked):  # a file has changed since it was read
+                ranked, hits = self._search(mirror.refresh(watch), query, vector, within, limit)
+            if fill and semantic:
+                semantic.fill(mirror.catalog, [best.file for best in ranked])
+            return Results(hits, self.coverage(is_unused=vector is None))
 
     def update(self, watch: Watch) -> list[FileRow]:
-        catalog = self._refresh(watch)
+        with self._exclusively(watch):
+            catalog = self._mirror.refresh(watch)
         before = after = np.zeros(len(catalog), bool)
         if self._semantic:
             before = self._semantic.has_vector(catalog)
@@ -65,15 +65,26 @@ class Engine:
             return Coverage(len(catalog), 0, "Searching by words alone, as embedding_model is `none`.")
         return self._semantic.coverage(catalog, is_unused)
 
-    def _refresh(self, watch: Watch) -> Catalog:
+    @contextmanager
+    def _exclusively(self, watch: Watch) -> Iterator[None]:
+        """Keep other threads and kernels from changing the stored chunks. Vectors may still be added."""
         watch.check()
-        while not self._refreshing.acquire(timeout=POLL_SECONDS):
-            watch.check()
-        try:
-            self._mirror.refresh(watch)
-            return self._mirror.catalog
-        finally:
-            self._refreshing.release()
+        while True:
+            with suppress(Timeout):
+                held = self._lock.acquire(POLL_SECONDS, poll_interval=0.002)
+                break
+            watch.report("Waiting for another search")
+        with held:
+            yield
+
+    def _search(
+        self, catalog: Catalog, query: str, vector: Floats | None, within: Sequence[str] | None, limit: int
+    ) -> tuple[list[Ranked], list[Hit]]:
+        if not len(catalog):
+            return [], []
+        meaning = self._semantic.meaning(catalog, vector) if self._semantic else None
+        ranked = rank(catalog, self._evidence(catalog, query, within), meaning, limit)
+        return ranked, [hit for best in ranked if (hit := self._hit(catalog, best))]
 
     def _evidence(self, catalog: Catalog, query: str, within: Sequence[str] | None) -> Evidence:
         wanted = np.array([is_within(file.path, within) for file in catalog.files] if within else True)

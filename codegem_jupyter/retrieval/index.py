@@ -45,7 +45,7 @@ class CodeIndex:
 
     @classmethod
     def shared(cls, root: Path, settings: Settings) -> "CodeIndex":
-        """The process's one index of `root`, which stays warm while the settings that it uses are the same."""
+        """The process's one index of `root`, which stays warm while its settings are the same."""
         folder = state_folder(root)
         index = cls._shared.get(folder)
         used = [name for name in FIELDS if name == "scope" or name.startswith("embedding_")]
@@ -74,7 +74,10 @@ class CodeIndex:
             return _frame(FileRow, self.update(progress))
 
     def search(self, query: str, limit: int = 10) -> "DataFrame":
-        """The best files for `query`, each with its strongest chunk. `attrs["coverage"]` says what is embedded."""
+        """The best files for `query`, each with its strongest chunk.
+
+        The frame's `attrs["coverage"]` says how much is embedded.
+        """
         with progress_bars() as progress:
             results = self.find(query, limit, progress=progress)
         frame = _frame(Hit, results.hits)
@@ -97,7 +100,10 @@ class CodeIndex:
         progress: OnProgress | None = None,
         cancel: threading.Event | None = None,
     ) -> Results:
-        """`search` without pandas, kept to the file or folder `under`. `fill` starts embedding what is missing."""
+        """`search` without pandas, kept to the file or folder `under`.
+
+        With `fill`, the chunks that lack a vector are then embedded in the background.
+        """
         if not isinstance(query, str) or not query.strip():
             raise CodeGemError("The query must be some text. Say what to look for, in words or as a name.")
         if not isinstance(limit, Integral) or limit < 1:

@@ -20,18 +20,18 @@ CHUNKS_A_COMMIT = 2000
 class Mirror:
     def __init__(self, root: Path, scope: Sequence[str], store: Store) -> None:
         self._root, self._scope, self._store = root, scope, store
-        self._secrets = Secrets(root)
-        self._secrets_purged = 0
+        self._secrets = Secrets()
+        self._resolved_scope: tuple[str, ...] = ()
         self._loaded: object = None
         self._files: dict[str, StoredFile] = {}
         self.catalog = Catalog([])
 
-    def refresh(self, watch: Watch) -> None:
+    def refresh(self, watch: Watch) -> Catalog:
         """Index what is new or changed within the scope, and forget what has gone from it."""
-        scope = sources.resolved_scope(self._root, self._scope)
-        found = sources.scan(self._root, scope)
+        self._resolved_scope = sources.resolved_scope(self._root, self._scope)
+        found = sources.scan(self._root, self._resolved_scope)
         self._purge_new_secrets(watch)
-        self._load(scope)
+        self.reload()
         stored = self._files
         if gone := stored.keys() - found.keys():
             self._store.remove(gone)
@@ -41,16 +41,22 @@ class Mirror:
             if (stamp := sources.stamp(status)) != (path in stored and stored[path].stamp)
         }
         if changed:
-            if (
-                sum(status.st_size for path, status in found.items() if not path.endswith(".ipynb"))
-                > MAX_BYTES
-            ):
+            if sum(file.st_size for path, file in found.items() if not path.endswith(".ipynb")) > MAX_BYTES:
                 raise self._too_large(f"{MAX_BYTES >> 20} MB of text", found)
             kept = sum(len(stored[path].keys) // 8 for path in found.keys() - changed.keys())
             self._index(changed, MAX_CHUNKS - kept, watch)
-        self._load(scope)
-        if len(self.catalog) > MAX_CHUNKS:
+        if len(self.reload()) > MAX_CHUNKS:
             raise self._too_large(f"{MAX_CHUNKS:,} chunks", found)
+        return self.catalog
+
+    def reload(self) -> Catalog:
+        """Catch up with the store, which other kernels write to as well."""
+        if (state := (self._store.revision(), self._resolved_scope)) != self._loaded:
+            files = [file for file in self._store.files() if sources.is_within(file.path, state[1])]
+            self._files = {file.path: file for file in files}
+            self.catalog = Catalog(files)
+            self._loaded = state
+        return self.catalog
 
     def verified(self, file: StoredFile, chunk_id: int) -> Chunk | None:
         """The chunk, if its file still holds exactly what was indexed. If not, the next refresh reads it."""
@@ -61,13 +67,6 @@ class Mirror:
                 return chunk
         self._store.remove([file.path])
         return None
-
-    def _load(self, scope: Sequence[str]) -> None:
-        if (state := (self._store.revision(), scope)) != self._loaded:
-            files = [file for file in self._store.files() if sources.is_within(file.path, scope)]
-            self._files = {file.path: file for file in files}
-            self.catalog = Catalog(files)
-            self._loaded = state
 
     def _index(self, stamps: dict[str, str], room: int, watch: Watch) -> None:
         """Read the files, stopping at the first that does not fit in `room` chunks."""
@@ -89,18 +88,17 @@ class Mirror:
 
     def _purge_new_secrets(self, watch: Watch) -> None:
         """A value may become known as a secret only after a file that holds it was indexed."""
-        self._secrets.refresh()
-        if (known := len(self._secrets._masks)) == self._secrets_purged:
+        if (secrets := Secrets.find(self._root)) == self._secrets:
             return
         exposed = set()
         for file_id, text in self._store.texts():
             watch.check()
-            if self._secrets.mask(text) != text:
+            if secrets.mask(text) != text:
                 exposed.add(file_id)
         if exposed:
             self._store.remove([file.path for file in self._store.files() if file.id in exposed])
             self._store.erase_removed_words()
-        self._secrets_purged = known
+        self._secrets = secrets
 
     def _too_large(self, limit: str, paths: Iterable[str]) -> CodeGemError:
         folders = Counter(path.partition("/")[0] for path in paths).most_common(3)

@@ -23,7 +23,7 @@ DEFINITION = 0.4  # defining an identifier of the query
 SIZE = 0.03  # for each e-fold of chunks, without vectors
 EMBEDDED_ENOUGH = 0.8  # the share of a file's chunks that must have vectors before they count
 
-# Files that repeat the words of the code without being it: how to tell, their weight, and how to ask for them.
+# Files that repeat the code's words without being it: their paths, their weight, and how to ask for them.
 _SIDELINES = [
     (re.compile(path), weight, re.compile(rf"\b({asked})", re.IGNORECASE))
     for path, weight, asked in [
@@ -147,7 +147,7 @@ def _share_named(path: str, terms: Sequence[str]) -> float:
 
 
 def _alike(part: str, term: str) -> bool:
-    """Names abbreviate, and queries inflect: `auth` is like `authentication`, and `templating` like `template`."""
+    """Names abbreviate and queries inflect: `auth` is like `authentication`."""
     shared = min(len(part), len(term), 5)
     return part == term or (shared >= 3 and part[:shared] == term[:shared])
 

@@ -13,11 +13,11 @@ from codegem_jupyter.retrieval.encoders import Encoder
 from codegem_jupyter.retrieval.progress import POLL_SECONDS, Watch
 from codegem_jupyter.retrieval.ranking import Meaning
 from codegem_jupyter.retrieval.results import Coverage
-from codegem_jupyter.retrieval.store import Flags, Store
+from codegem_jupyter.retrieval.store import Flags, Floats, Store
 
 # With this share of the chunks embedded, a search waits for the model to load. With less, it answers at once.
 WORTH_WAITING = 0.5
-LONGEST_WAIT_SECONDS = 120
+LONGEST_WAIT_SECONDS = 60
 SPARE_VECTORS = 20_000
 
 
@@ -33,20 +33,24 @@ class SemanticTier:
     def has_vector(self, catalog: Catalog) -> Flags:
         return self._vectors.of(catalog)[1] >= 0
 
-    def meaning(self, catalog: Catalog, query: str, watch: Watch) -> Meaning | None:
-        """The vectors of the query and the chunks, if they can be had soon enough."""
-        matrix, rows = self._vectors.of(catalog)
-        share, embedder = (rows >= 0).mean(), self._embedder
-        if not share or not (embedder.is_warm or share >= WORTH_WAITING) or self._obstacle():
+    def query_vector(self, catalog: Catalog, query: str, watch: Watch) -> Floats | None:
+        """None where the vectors are too few to be worth the wait, or the encoder cannot be had."""
+        embedded, embedder = self.has_vector(catalog).sum(), self._embedder
+        is_worth_it = embedded >= (1 if embedder.is_warm else max(1, WORTH_WAITING * len(catalog)))
+        if not is_worth_it or self._obstacle():
             return None
         future = embedder.submit(lambda: self._encoder.encode([query]))
         deadline = time.monotonic() + LONGEST_WAIT_SECONDS
-        # An encoder that has just failed is tried again, but hardly waited for.
         while not wait([future], POLL_SECONDS).done:
+            # An encoder that failed last time is tried again, but not waited for.
             if embedder.failure or time.monotonic() > deadline:
                 return None
             watch.report(f"Waiting for {self._encoder.model}")
-        return None if future.exception() else Meaning(future.result()[0], matrix, rows)
+        return None if future.exception() else future.result()[0]
+
+    def meaning(self, catalog: Catalog, query_vector: Floats | None) -> Meaning | None:
+        matrix, rows = self._vectors.of(catalog)
+        return None if query_vector is None or (rows < 0).all() else Meaning(query_vector, matrix, rows)
 
     def fill(self, catalog: Catalog, likely: Sequence[int]) -> None:
         """Embed what is missing in the background, beginning with the files numbered in `likely`."""
@@ -113,7 +117,7 @@ class SemanticTier:
         future.result()
 
     def _missing(self, catalog: Catalog, likely: Sequence[int]) -> list[int]:
-        """The ids of the chunks without a vector. Chance orders the files, so two kernels take different ones."""
+        """The chunks without a vector. Chance orders the files, so that two kernels take different ones."""
         turns = np.random.default_rng().random(len(catalog.files))
         turns[list(likely)] = np.arange(-len(likely), 0)
         missing = ~self.has_vector(catalog)

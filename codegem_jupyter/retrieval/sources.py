@@ -13,13 +13,16 @@ from codegem_jupyter.errors import CodeGemError, ToolError
 from codegem_jupyter.retrieval.chunks import Chunk, python_chunks, window_chunks
 from codegem_jupyter.workspace import files
 from codegem_jupyter.workspace.notebook_file import NotebookFile, is_notebook
+from codegem_jupyter.workspace.notebook_view import fold_payloads
 from codegem_jupyter.workspace.secrets import Secrets
 from codegem_jupyter.workspace.walk import walk
 
-CODE = """bash c cc cjs clj cljs cmake cpp cs css cts cu cuh cxx dart do el elm erl ex exs f f90 fish fs go gradle
-    graphql groovy h hh hpp hrl hs java jl js jsx kt kts lisp lua m mjs mk ml mli mm mts nim nix php pl pm proto ps1
-    pxd py pyi pyx r rb rs sas scala scss sh sol stan svelte swift tf ts tsx v vue zig zsh
-    cmakelists.txt dockerfile gemfile justfile makefile rakefile snakefile"""
+CODE = """
+    bash c cc cjs clj cljs cmake cpp cs css cts cu cuh cxx dart do el elm erl ex exs f f90 fish fs go
+    gradle graphql groovy h hh hpp hrl hs java jl js jsx kt kts lisp lua m mjs mk ml mli mm mts nim nix
+    php pl pm proto ps1 pxd py pyi pyx r rb rs sas scala scss sh sol stan svelte swift tf ts tsx v vue
+    zig zsh cmakelists.txt dockerfile gemfile justfile makefile rakefile snakefile
+"""
 PROSE = "adoc markdown md mdx org qmd readme rmd rst tex"
 # Small files of these kinds are written by hand; large ones are data.
 SETTINGS = "cfg conf html ini j2 jinja package.json sql toml txt yaml yml"
@@ -34,7 +37,6 @@ LARGEST = (
 _GENERATED_FOLDER = re.compile(r"^(build|dist|target)/|(^|/)(_build|htmlcov|site-packages|[^/]+\.egg-info)/")
 _GENERATED_NAME = re.compile(r"[.-](min|bundle|lock|generated)\.\w+$|_pb2(_grpc)?\.pyi?$|\.pb\.\w+$")
 _GENERATED_HEADER = re.compile(r"(?im)^\s*[#/*<-].*(@generated\b|generated\b.*\bdo not (edit|modify))")
-_INLINE_DATA = re.compile(r";base64,[\w+/=]{100,}")
 _SECRET_NAME = re.compile(r"(^|[._-])(secrets?|credentials?|passwords?|tokens?|(api)?keys?)[._-]")
 
 
@@ -100,7 +102,7 @@ def chunks_of(path: str, data: bytes, secrets: Secrets) -> list[Chunk]:
         return []
     if _is_marked_generated(text) or (_kind(path) in MINIFIABLE and _is_minified(text)):
         return []
-    return python_chunks(text) if _kind(path) in ("py", "pyi") else window_chunks(text)
+    return python_chunks(text) if _kind(path) in ("py", "pyi") else window_chunks(text, is_prose(path))
 
 
 def is_prose(path: str) -> bool:
@@ -150,10 +152,10 @@ def _is_minified(text: str) -> bool:
 
 def _cell_chunks(notebook: NotebookFile, secrets: Secrets) -> Iterator[Chunk]:
     for cell in notebook.cells:
-        for chunk in window_chunks(_clean(cell.source, secrets)):
+        for chunk in window_chunks(_clean(cell.source, secrets), prose=cell.kind != "code"):
             yield replace(chunk, cell=cell.id)
 
 
 def _clean(text: str, secrets: Secrets) -> str:
-    text = _INLINE_DATA.sub(";base64,…", secrets.mask(files.printable(text)))
+    text = fold_payloads(secrets.mask(files.printable(text)))
     return text.replace("\r\n", "\n").replace("\r", "\n")

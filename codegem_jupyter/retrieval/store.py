@@ -130,7 +130,7 @@ class Store:
             yield from ((chunk_id >> FILE_SHIFT, text) for chunk_id, text in rows)
 
     def matches(self, terms: Sequence[str]) -> list[tuple[int, float]]:
-        """Each chunk that has any of `terms`, with its BM25. A word in a path or a defined name counts fourfold."""
+        """Each chunk that has any of `terms`, with its BM25. Paths and defined names count fourfold."""
         if not (phrases := self._affordable([f'"{term}"' for term in terms])):
             return []
         return self._rows("SELECT rowid, -bm25(words, 4, 4, 1) FROM words(?)", " OR ".join(phrases))
@@ -155,7 +155,7 @@ class Store:
         return self._rows(query, last_id, space)
 
     def prune_vectors(self, spare: int) -> None:
-        """Keep the `spare` newest vectors that no chunk uses: a branch that is checked out again needs them."""
+        """Of the vectors that no chunk uses, keep the `spare` newest: their branch may come back."""
         used = set(np.frombuffer(b"".join(file.keys for file in self.files()), "<i8").tolist())
         unused = sorted(row for row, key in self._rows("SELECT id, key FROM vectors") if key not in used)
         with self._transaction():

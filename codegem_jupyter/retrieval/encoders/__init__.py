@@ -2,7 +2,6 @@
 
 from codegem_jupyter.retrieval.encoders.base import Encoder
 from codegem_jupyter.retrieval.encoders.process import ProcessEncoder
-from codegem_jupyter.retrieval.encoders.servers import CompatibleEncoder, OllamaEncoder
 from codegem_jupyter.settings import Settings
 
 __all__ = ["Encoder", "open_encoder"]
@@ -13,8 +12,9 @@ def open_encoder(settings: Settings) -> Encoder | None:
     model = settings.embedding_model
     if model in ("", "none"):
         return None
-    if model.startswith("ollama/"):
-        return OllamaEncoder(model.removeprefix("ollama/"), settings)
-    if settings.embedding_url:
-        return CompatibleEncoder(model, settings)
-    return ProcessEncoder(model, settings)
+    if not (model.startswith("ollama/") or settings.embedding_url):
+        return ProcessEncoder(model, settings)
+    from codegem_jupyter.retrieval.encoders.servers import CompatibleEncoder, OllamaEncoder
+
+    kind = OllamaEncoder if model.startswith("ollama/") else CompatibleEncoder
+    return kind(model.removeprefix("ollama/"), settings)

@@ -6,6 +6,7 @@ Here texts are laid end to end, and only attention takes them one by one.
 
 import gc
 import json
+import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -54,15 +55,13 @@ class TextTower(InputModule):
     def __init__(self, folder: Path, device: torch.device, dtype: torch.dtype) -> None:
         super().__init__()
         self.device, self.dtype = device, dtype
-        self.layers = _tuned_layers(folder, device, dtype)
-        gc.collect()
-        # Half of the weights are this table, and few of its rows are ever read: it stays in the file.
-        weights = safe_open(folder / "model.safetensors", "pt")  # type: ignore[no-untyped-call]
-        self.table: Tensor = weights.get_tensor("language_model.embed_tokens.weight")
+        self.weights_file = folder / "model.safetensors"
         self.vocabulary = Tokenizer.from_file(str(folder / "tokenizer.json"))
         self.vocabulary.no_padding()
         self.vocabulary.enable_truncation(MAX_TOKENS)
         self.vocabulary.encode_special_tokens = True  # `<eos>` in someone's code is text
+        self.layers = _tuned_layers(folder, device, dtype)
+        gc.collect()  # the checkpoint stays mapped until its loader's cycles are gone
 
     def preprocess(self, inputs: Sequence[Any], prompt: str | None = None, **_: Any) -> dict[str, Any]:
         return {"token_ids": [self.vocabulary.encode(text).ids for text in inputs]}
@@ -76,7 +75,7 @@ class TextTower(InputModule):
 
     def _embed(self, texts: list[list[int]]) -> Tensor:
         lengths = [len(ids) for ids in texts]
-        rows = self.table[[token for ids in texts for token in ids]].float() * self.table.shape[1] ** 0.5
+        rows = self._look_up([token for ids in texts for token in ids])
         states = self.layers(
             inputs_embeds=rows.to(self.device, self.dtype)[None],
             position_ids=torch.cat([torch.arange(length) for length in lengths]).to(self.device)[None],
@@ -84,6 +83,12 @@ class TextTower(InputModule):
             lengths=lengths,
         ).last_hidden_state[0]
         return torch.stack([text.float().mean(0) for text in states.split(lengths)])
+
+    def _look_up(self, tokens: list[int]) -> Tensor:
+        """Half of the weights are this table. Mapped only for a moment, it never fills the memory."""
+        with safe_open(self.weights_file, "pt") as weights:  # type: ignore[no-untyped-call]
+            rows: Tensor = weights.get_tensor("language_model.embed_tokens.weight")[tokens].float()
+        return rows * math.sqrt(rows.shape[1])
 
 
 def _passes(texts: list[list[int]], most_tokens: int) -> Iterator[list[list[int]]]:
@@ -103,16 +108,22 @@ def _tuned_layers(folder: Path, device: torch.device, dtype: torch.dtype) -> nn.
     layers: nn.Module = model.language_model
     model.language_model.set_attn_implementation("text_by_text")
     del layers.embed_tokens
-    # oneDNN wins on x86; elsewhere, Apple's Accelerate above all, the plain product does.
-    packs = device.type == "cpu" and torch.backends.cpu.get_cpu_capability().startswith("AVX")
     for name, module in list(layers.named_modules()):
-        if packs and isinstance(module, nn.Linear):
+        if _can_pack(device, dtype) and isinstance(module, nn.Linear):
             layers.set_submodule(name, _PackedLinear(module.weight.detach().to(dtype)))
     for parameter in layers.parameters():
         parameter.data = parameter.data.to(device, dtype, copy=True)
-    for buffer in layers.buffers():  # rotary frequencies, which must keep their float32
-        buffer.data = buffer.data.to(device, copy=True)
+    for module in layers.modules():
+        for name, buffer in module.named_buffers(recurse=False):  # rotary frequencies must stay float32
+            setattr(module, name, buffer.to(device, copy=True))
     return layers
+
+
+def _can_pack(device: torch.device, dtype: torch.dtype) -> bool:
+    """oneDNN is used on x86 only. Elsewhere, on Apple's chips above all, the plain product is tuned."""
+    is_x86 = device.type == "cpu" and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    has_onednn = is_x86 and torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
+    return bool(has_onednn and (dtype == torch.float32 or torch.ops.mkldnn._is_mkldnn_bf16_supported()))
 
 
 class _PackedLinear(nn.Module):

@@ -40,7 +40,8 @@ class ProcessEncoder(Encoder):
             return any(isinstance(try_to_load_from_cache(self.model, name), str) for name in WEIGHT_FILES)
         except ValueError:
             raise CodeGemError(
-                f"embedding_model is {self.model!r}. Give a Hugging Face name, an absolute folder or ollama/NAME."
+                f"{self.model!r} names no encoder. Set embedding_model to a Hugging Face name, "
+                "an absolute folder or ollama/NAME."
             ) from None
 
     def load(self) -> None:
@@ -70,14 +71,15 @@ class ProcessEncoder(Encoder):
         if "error" in reply:
             self.close()
             raise CodeGemError(
-                f"The encoder {self.model} failed: {reply['error']}. Check embedding_model and embedding_device."
+                f"The encoder {self.model} failed: {reply['error']}. "
+                "Check embedding_model and embedding_device."
             )
         return reply["vectors"]
 
     def _start(self) -> "subprocess.Popen[bytes]":
-        module = "codegem_jupyter.retrieval.encoders.worker"
+        arguments = (os.getpid(), self.model, self._device, self.dimensions)
         return subprocess.Popen(
-            [sys.executable, "-P", "-m", module, self.model, self._device, str(self.dimensions)],
+            [sys.executable, "-P", "-m", "codegem_jupyter.retrieval.encoders.worker", *map(str, arguments)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,

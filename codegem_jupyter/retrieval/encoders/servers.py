@@ -1,8 +1,9 @@
 """Encoders that run in a server. Every chunk of the project goes there, so it must be on this machine."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import urlsplit
 
+import httpx
 from numpy.typing import ArrayLike
 
 from codegem_jupyter.errors import CodeGemError
@@ -10,9 +11,6 @@ from codegem_jupyter.models.services import find_service, is_loopback
 from codegem_jupyter.models.wire import Offer
 from codegem_jupyter.retrieval.encoders.base import Batch, Encoder, is_gemma, prompts
 from codegem_jupyter.settings import Settings
-
-if TYPE_CHECKING:
-    import httpx
 
 TIMEOUT_SECONDS = 300  # a first request may wait for the server to load its model
 
@@ -37,8 +35,6 @@ class ServerEncoder(Encoder):
             client.close()
 
     def _post(self, path: str, **fields: object) -> Any:
-        import httpx
-
         client = self._client = self._client or httpx.Client(trust_env=False, timeout=TIMEOUT_SECONDS)
         try:
             response = client.post(self._url + path, json={"model": self.model, **fields})
@@ -48,8 +44,8 @@ class ServerEncoder(Encoder):
             ) from None
         if not response.is_success:
             raise CodeGemError(
-                f"The encoder at {self._address} answered {response.status_code}: {response.text[:200].strip()} "
-                f"Check that it serves embeddings from {self.model}."
+                f"The encoder at {self._address} answered {response.status_code}: "
+                f"{response.text[:200].strip()} Check that it serves embeddings from {self.model}."
             )
         return response.json()
 

@@ -1,4 +1,4 @@
-"""The encoder's process: `python -m … MODEL DEVICE DIMENSIONS`. A line of JSON in, a line of JSON out."""
+"""The encoder's process: `python -m … PARENT MODEL DEVICE DIMENSIONS`. It answers JSON lines."""
 
 import json
 import os
@@ -17,13 +17,12 @@ NICENESS = 10
 
 
 class Model:
-    def __init__(self, name: str, device_name: str, offline: bool) -> None:
+    def __init__(self, name: str, device: "torch.device", offline: bool) -> None:
         import torch
         from sentence_transformers import SentenceTransformer
 
         from codegem_jupyter.retrieval.encoders import gemma
 
-        device = choose_device(device_name)
         if folder := gemma.find_folder(name, offline):
             tower = gemma.TextTower(folder, device, gemma.fastest_dtype(device))
             self._model = SentenceTransformer(modules=[tower], device=str(device))
@@ -52,7 +51,7 @@ def choose_device(name: str) -> "torch.device":
     return torch.device(name)
 
 
-def load(name: str, device: str, may_download: bool) -> Model:
+def load(name: str, device: "torch.device", may_download: bool) -> Model:
     try:
         return Model(name, device, offline=True)
     except OSError:
@@ -68,16 +67,16 @@ def exit_with_parent(parent: int) -> None:
     os._exit(0)
 
 
-def main(name: str, device: str, dimensions: str) -> None:
-    threading.Thread(target=exit_with_parent, args=[os.getppid()], daemon=True).start()
+def main(parent: str, name: str, device: str, dimensions: str) -> None:
     if sys.platform != "win32":
+        threading.Thread(target=exit_with_parent, args=[int(parent)], daemon=True).start()
         os.nice(NICENESS)
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # libraries print
     model = None
     for request in map(json.loads, sys.stdin):
         try:
-            model = model or load(name, device, request["may_download"])
+            model = model or load(name, choose_device(device), request["may_download"])
             batch = request["batch"]
             reply = {"vectors": model.encode(batch)[:, : int(dimensions)].tolist() if batch else []}
         except Exception as error:  # noqa: BLE001 - the parent explains it to the user
