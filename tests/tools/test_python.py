@@ -69,6 +69,35 @@ async def test_the_process_ends_as_a_script_does(python, project):
     assert "EOFError" in (await python.run("input()")).text
 
 
+@pytest.mark.parametrize(
+    "code",
+    [
+        "import sys; sys.file = open('out', 'w'); sys.file.write('kept')",
+        "import atexit; atexit.register(lambda: open('out', 'w').write('kept'))",
+        "import threading; threading.Timer(0.05, lambda: open('out', 'w').write('kept')).start()",
+        "class Saver:\n  def __del__(self): open('out', 'w').write('kept')\nsaver = Saver()",
+    ],
+)
+async def test_work_that_is_left_for_the_exit_is_done(python, project, code):
+    assert not (await python.run(code)).failed
+    assert (project / "out").read_text() == "kept"
+
+
+async def test_arrays_of_every_layout_arrive_unchanged(python, kernel):
+    grid = np.arange(12).reshape(3, 4)
+    dates = grid.astype("M8[D]")
+    kernel["arrays"] = [
+        grid.T,
+        grid[::2, 1:],
+        dates,
+        dates.T[::2],
+        grid.astype(object)[::2],
+        np.zeros(0),
+        np.array(1),
+    ]
+    assert (await python.run("arrays")).text == repr(kernel["arrays"])
+
+
 async def test_variables_are_copies_and_nothing_flows_back(python, kernel):
     shared = [1]
     kernel.update(big=np.arange(1e6), first=shared, second=shared, unused=1)

@@ -16,7 +16,8 @@ ROUNDS = 10
 
 def end_tree(leader: int, variable: str, mark: str) -> bool:
     """End the command started as `leader` with `variable` set to `mark`. Say whether any of it ran."""
-    members = _members(leader, variable, mark)
+    examined = set(psutil.pids())
+    members = _members(examined, leader, variable, mark)
     found = bool(members)
     for attempt in range(ROUNDS):  # a process may start another just before it ends
         if not members:
@@ -27,15 +28,17 @@ def end_tree(leader: int, variable: str, mark: str) -> bool:
         deadline = time.monotonic() + GRACE
         while (members := set(filter(_is_alive, members))) and time.monotonic() < deadline:
             time.sleep(0.002)
-        members |= _members(leader, variable, mark)
+        newcomers = set(psutil.pids()) - examined
+        examined |= newcomers
+        members |= _members(newcomers, leader, variable, mark)
     return found
 
 
-def _members(leader: int, variable: str, mark: str) -> set[psutil.Process]:
+def _members(pids: set[int], leader: int, variable: str, mark: str) -> set[psutil.Process]:
     """A process may leave the session, clear its environment or lose its parent, but rarely all three."""
     children: dict[int, list[psutil.Process]] = {}
     members = []
-    for pid in psutil.pids():
+    for pid in pids:
         with suppress(psutil.Error, OSError):
             process = psutil.Process(pid)
             children.setdefault(process.ppid(), []).append(process)

@@ -55,7 +55,7 @@ def free_memory() -> int:
 class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, room: int, cancelled: threading.Event) -> None:
         self.copies = Copies()
-        self._room, self._cancelled = room, cancelled
+        self._room, self._spent, self._cancelled = room, 0, cancelled
         super().__init__(self, protocol=5, buffer_callback=self._lend)
 
     def add(self, name: str, value: object) -> None:
@@ -73,13 +73,13 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
 
     def _spend(self, size: int) -> None:
         self._check(size)
-        self._room -= size
+        self._spent += size
 
     def _check(self, size: int) -> None:
         if self._cancelled.is_set():
             raise InterruptedError
-        if size > self._room:
-            raise MemoryError("a copy would not fit in the free memory")
+        if self._spent + size > self._room:
+            raise MemoryError(f"a copy would not fit in the {self._room // 10**6:,} MB that can be spared")
 
     def reducer_override(self, value: Any) -> Any:
         self._check(_size_while_pickling(value))
@@ -91,7 +91,18 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
             return marshal.loads, (marshal.dumps(value),)
         if isinstance(value, functools._lru_cache_wrapper) and value.__module__ == "__main__":
             return _cached, (value.__wrapped__, value.cache_parameters())
-        return super().reducer_override(value)
+        return _lendable(value) or super().reducer_override(value)
+
+
+def _lendable(value: Any) -> tuple[Any, ...] | None:
+    """NumPy does not lend dates or slices, and would copy them three times on their way."""
+    numpy = sys.modules.get("numpy")
+    if numpy and type(value) is numpy.ndarray and not value.dtype.hasobject:
+        if value.dtype.kind in "mM":
+            return numpy.ndarray.view, (value.view("i8"), value.dtype)
+        if not value.flags.forc:
+            return numpy.asarray, (value.copy(),)
+    return None
 
 
 def _size_while_pickling(value: Any) -> int:

@@ -67,9 +67,10 @@ def _parsed(code: str) -> ast.Module:
     try:
         return parse(code)
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-        is_magic = (getattr(error, "text", None) or "").lstrip().startswith(("%", "!"))
-        hint = "This is plain Python, with no % or ! lines: run commands with the bash tool." * is_magic
-        raise ToolError(("".join(traceback.format_exception_only(error)) + hint).strip()) from None
+        lines = traceback.format_exception_only(error)
+        if isinstance(error, SyntaxError) and (error.text or "").lstrip().startswith(("%", "!")):
+            lines.append("This is plain Python, with no % or ! lines: run commands with the bash tool.")
+        raise ToolError("".join(lines).strip()) from None
 
 
 async def _copy(values: Mapping[str, object], seconds: float) -> Copies:
