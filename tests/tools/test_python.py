@@ -5,6 +5,7 @@ import py_compile
 import sqlite3
 import sys
 import threading
+import zipfile
 from types import SimpleNamespace
 
 import numpy as np
@@ -75,12 +76,17 @@ async def test_the_process_ends_as_a_script_does(python, project):
         "import sys; sys.file = open('out', 'w'); sys.file.write('kept')",
         "import atexit; atexit.register(lambda: open('out', 'w').write('kept'))",
         "import threading; threading.Timer(0.05, lambda: open('out', 'w').write('kept')).start()",
-        "class Saver:\n  def __del__(self): open('out', 'w').write('kept')\nsaver = Saver()",
     ],
 )
 async def test_work_that_is_left_for_the_exit_is_done(python, project, code):
     assert not (await python.run(code)).failed
     assert (project / "out").read_text() == "kept"
+
+
+async def test_an_archive_that_was_left_open_is_completed(python, project):
+    code = "import zipfile\ndef unused(): pass\narchive = zipfile.ZipFile('out', 'w')\n"
+    assert (await python.run(code + "archive.writestr('name', 'kept')")).text == "(no output)"
+    assert zipfile.Path(project / "out", "name").read_text() == "kept"
 
 
 async def test_arrays_of_every_layout_arrive_unchanged(python, kernel):

@@ -25,8 +25,9 @@ class QuickExit:
 
     def _exit(self) -> None:
         packages = {name.partition(".")[0] for name in sys.modules}
-        if self.has_succeeded and packages <= self._harmless:
-            kinds = set(map(type, gc.get_objects()))  # those made since the libraries were frozen
-            if not any(hasattr(kind, "__del__") for kind in kinds):
-                sys.stdout.flush()
-                os._exit(0)
+        kinds = set(map(type, gc.get_objects()))  # of the objects made since the libraries were frozen
+        if any(hasattr(kind, "__del__") for kind in kinds):
+            gc.unfreeze()  # or the finalisers would run too late, with their modules already emptied
+        elif self.has_succeeded and packages <= self._harmless:
+            sys.stdout.flush()
+            os._exit(0)
