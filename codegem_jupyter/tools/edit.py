@@ -77,18 +77,23 @@ class Edit(FileTool):
         matches = matching.find(document.text, old, new, secrets + document.fixed_spans())
         if not matches:
             raise ToolError(self._bounded(self._miss(document, old, new)))
+        if len(matches) > matching.MOST_MATCHES or len(matches) * len(new) > files.LARGEST_TEXT:
+            raise ToolError(
+                f"Nothing was changed: an edit is limited to {matching.MOST_MATCHES:,} matches "
+                f"and {files.LARGEST_TEXT // files.MB} MB. Make `old` more specific, or use `python`."
+            )
         if len(matches) > 1 and not every:
             raise ToolError(_ambiguity(document, matches))
-        if len(matches) * (len(new) - len(old)) > files.LARGEST_TEXT:
-            raise ToolError(
-                f"Nothing was changed: {len(matches):,} replacements would make the file too large."
-            )
         apart = matches[:1]
-        apart += (match for match in matches[1:] if match.start >= apart[-1].end)
+        for match in matches:
+            if match.start >= apart[-1].end:
+                apart.append(match)
         return apart
 
     def _miss(self, document: Document, old: str, new: str) -> str:
         mask, name = self.workspace.secrets.mask, self.workspace.name(document.path)
+        if not document.text:
+            return f"Nothing was changed: {name} is empty. Leave `old` empty to add to it."
         message = f"Nothing was changed: `old` is not in {name}."
         if len(new.strip()) > 4 and new not in old and (done := matching.find(document.text, new, new)):
             message += f" `new` is there already, at {document.place(done[0].start)}."

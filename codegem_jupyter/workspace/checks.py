@@ -12,6 +12,7 @@ from codegem_jupyter.workspace.files import MB
 
 LARGEST_PARSED = 1 * MB
 
+# A short comment that says code was left out.
 _OMISSION = re.compile(
     r"^[ \t]*(?:#|//|/\*|<!--|--|\.\.\.)(?=.{,80}$)"
     r"(?:.*\b(?:rest of|remaining|other)\b.*\b(?:unchanged|as before|the same|omitted|as is)\b"
@@ -24,7 +25,7 @@ _OMISSION = re.compile(
 
 def refuse_omissions(before: str, after: str) -> None:
     """Stop a comment such as `# ... rest unchanged` from taking the place of real code."""
-    if len(after) >= len(before):
+    if after.count("\n") >= before.count("\n"):
         return
     for comment in _OMISSION.findall(after):
         if comment.strip() not in before:

@@ -4,7 +4,8 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Sequence
 from difflib import SequenceMatcher
-from itertools import pairwise
+from itertools import pairwise, takewhile
+from operator import eq
 from typing import NamedTuple
 
 from codegem_jupyter.workspace.files import printable, split_lines
@@ -21,19 +22,31 @@ class Difference(NamedTuple):
 
 
 def differences(old: Sequence[str], new: Sequence[str]) -> list[Difference]:
+    rows, columns = _without_common_ends(old, new, range(len(old)), range(len(new)))
+    anchors = [
+        (rows.start - 1, columns.start - 1),
+        *_anchors(old, new, rows, columns),
+        (rows.stop, columns.stop),
+    ]
     found = []
-    anchors = [(-1, -1), *_anchors(old, new), (len(old), len(new))]
     for (old_from, new_from), (old_to, new_to) in pairwise(anchors):
         if old[old_from + 1 : old_to] != new[new_from + 1 : new_to]:
             found += _between(old, new, range(old_from + 1, old_to), range(new_from + 1, new_to))
     return found
 
 
-def _anchors(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, int]]:
+def _without_common_ends(old: Sequence[str], new: Sequence[str], rows: range, columns: range) -> Difference:
+    left, right = old[rows.start : rows.stop], new[columns.start : columns.stop]
+    head = sum(takewhile(bool, map(eq, left, right)))
+    tail = sum(takewhile(bool, map(eq, reversed(left[head:]), reversed(right[head:]))))
+    return Difference(rows[head : len(rows) - tail], columns[head : len(columns) - tail])
+
+
+def _anchors(old: Sequence[str], new: Sequence[str], rows: range, columns: range) -> list[tuple[int, int]]:
     """The longest ordered chain of lines that occur once on each side, as in patience diff."""
-    in_old, in_new = Counter(old), Counter(new)
-    places = {line: j for j, line in enumerate(new) if in_new[line] == 1 == in_old[line]}
-    pairs = [(i, places[line]) for i, line in enumerate(old) if line in places]
+    in_old, in_new = Counter(old[i] for i in rows), Counter(new[j] for j in columns)
+    places = {new[j]: j for j in columns if in_new[new[j]] == 1 == in_old[new[j]]}
+    pairs = [(i, places[old[i]]) for i in rows if old[i] in places]
     ends: list[int] = []  # the least place in `new` at which a chain of each length ends
     lengths = []
     for _, j in pairs:
@@ -48,10 +61,7 @@ def _anchors(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, int]]:
 
 
 def _between(old: Sequence[str], new: Sequence[str], rows: range, columns: range) -> list[Difference]:
-    while rows and columns and old[rows[0]] == new[columns[0]]:
-        rows, columns = rows[1:], columns[1:]
-    while rows and columns and old[rows[-1]] == new[columns[-1]]:
-        rows, columns = rows[:-1], columns[:-1]
+    rows, columns = _without_common_ends(old, new, rows, columns)
     if len(rows) * len(columns) <= _FEW_PAIRS:
         matcher = SequenceMatcher(None, [old[i] for i in rows], [new[j] for j in columns], autojunk=False)
         opcodes = matcher.get_opcodes()

@@ -120,6 +120,7 @@ class NotebookDocument:
         return Saved(notebook_view.sources(stored), remarks)
 
     async def _store(self, changes: Sequence[CellChange]) -> list[Cell] | None:
+        """Make the changes. Returns the cells as the file now has them, or None in an editor."""
         workspace, path = self._workspace, self.path
         if self._editor:
             with workspace.undo.recording_cells(workspace.turn_id, path, changes):
@@ -141,9 +142,9 @@ class NotebookDocument:
             return [] if change.id in names else [f"Deleted cell [{name}]."]
         remarks = [f"{'Added' if change.old is None else 'Changed'} cell [{name}]."]
         is_python = self._is_running if self._editor else self._file.is_python
-        if change.kind == "code" and is_python:  # noqa: SIM102
-            if error := checks.new_syntax_error(".ipynb", change.old or "", change.new):
-                remarks.append(f"New syntax error in it: {error}")
+        is_checked = change.kind == "code" and is_python
+        if is_checked and (error := checks.new_syntax_error(".ipynb", change.old or "", change.new)):
+            remarks.append(f"New syntax error in it: {error}")
         return remarks
 
 

@@ -102,7 +102,7 @@ def replace_file(path: Path, data: bytes) -> None:
     """Give the resolved `path` this content, wholly or not at all, keeping its mode, owner and links."""
     status = path.stat() if path.exists() else None
     if status and not os.access(path, os.W_OK):
-        raise PermissionError("the file is read-only")
+        raise PermissionError("The file is read-only")
     if status and status.st_nlink > 1:
         _overwrite(path, data)
     else:

@@ -13,6 +13,8 @@ from difflib import get_close_matches
 from codegem_jupyter.workspace.diffs import differences
 
 TAB = 4
+WIDEST_MARGIN = 200
+MOST_MATCHES = 10_000  # `find` stops one beyond this
 # One character for one, so that a place in the plain text is the same place in the real one.
 _PLAIN = str.maketrans("‘’‚‛“”„‟‐‑‒–—―−\u00a0\u2009\u202f\u3000", "''''\"\"\"\"-------    ")
 _CRLF = re.compile(r"\r\n")
@@ -44,12 +46,15 @@ def find(text: str, old: str, new: str, atoms: Sequence[tuple[int, int]] = ()) -
             start, end = (place + bisect_left(dropped, place) for place in (match.start, match.end))
             if not (cuts(start) or cuts(end)):
                 matches.append(Match(start, end, match.old, match.new, match.forgiven))
+            if len(matches) > MOST_MATCHES:
+                break
         if matches:
             return matches
     return []
 
 
 def _cutter(atoms: Sequence[tuple[int, int]]) -> Callable[[int], bool]:
+    """Tells whether a place is strictly inside a span: more of them have begun there than ended."""
     starts, ends = sorted(start for start, _ in atoms), sorted(end for _, end in atoms)
     return lambda place: bisect_left(starts, place) > bisect_left(ends, place + 1)
 
@@ -64,8 +69,8 @@ def _exactly(text: str, old: str, new: str) -> Iterator[Match]:
     # A line that is quoted with too little indentation does match, but lines added to it would not fit.
     adds_lines = old[0] in " \t" and "\n" not in old.rstrip() and "\n" in new.rstrip()
     for start in _places(text, old):
-        margin = text[text.rfind("\n", 0, start) + 1 : start] if adds_lines else ""
-        if margin.isspace():
+        margin = text[max(start - WIDEST_MARGIN, 0) : start].rpartition("\n")[2]
+        if adds_lines and margin.isspace() and len(margin) < WIDEST_MARGIN:
             yield Match(start - len(margin), start + len(old), old, _shifted(new, margin), "indentation")
         else:
             yield Match(start, start + len(old), old, new)

@@ -13,18 +13,7 @@ from urllib.parse import quote, unquote
 from codegem_jupyter.errors import ToolError
 
 SHORTEST = 8
-PROVIDERS = (
-    "GEMINI",
-    "GOOGLE",
-    "VERTEX",
-    "OPENAI",
-    "OLLAMA",
-    "LLAMA",
-    "LLAMACPP",
-    "LMSTUDIO",
-    "DOCKER",
-    "VLLM",
-)
+PROVIDERS = ("GEMINI", "GOOGLE", "OPENAI", "OLLAMA", "LLAMA", "LLAMACPP", "LMSTUDIO", "VLLM")
 ENV_FILES = (".env", ".env.local", ".env.development", ".env.production", ".envrc")
 
 _MASK = re.compile(r"\[secret:[\w.-]+\]")
@@ -32,6 +21,7 @@ _SECRET_NAME = re.compile(
     r"(PASSWORD|PASSWD|PASSPHRASE|SECRETS?|TOKEN|CREDENTIALS?|AUTHORIZATION|CONNECTION_?STRING"
     r"|(^|_|API|ACCESS|PRIVATE|SECRET)KEYS?|(^|_)(PASS|AUTH|PAT)|_PWD?)\d*(_|$)"
 )
+# Names with a secret-like word, whose values are ordinary: masking those would garble code and data.
 _HARMLESS_NAME = re.compile(
     r"(^|_)(PUBLIC|PUBLISHABLE|SORT|PARTITION|FOREIGN|CACHE|OBJECT|GPG|GIT_CONFIG)_KEY"
     r"|(^|_)(EOS|BOS|PAD|UNK|SEP|MASK)_TOKEN"
@@ -45,6 +35,7 @@ _ASSIGNMENT = re.compile(
 _URL_PASSWORD = re.compile(
     r"""://(?P<user>[^\s:/'"\[,<>|)]{0,256}):(?!\d+[,;?#|)\]>])(?P<secret>[^\s/'"]{1,4096})@(?P<host>[\w.-]*)"""
 )
+# What stands where a secret would: `{password}`, `$TOKEN`, `%s`, `<key>`, `***`, a mask, a PEM heading.
 _TEMPLATE = re.compile(
     r"""[$#]?\{[^",]*\}|\$[A-Z_]+|\$[a-z_]+|\$?\(.*\)|%(\(\w+\))?s|%\w+%|<.*>|\[[\w:.-]*\]|[*xX.…]+"""
     r"|(?i:your[_-][a-z_-]+)|-----[A-Z ]+-----"
@@ -145,12 +136,20 @@ class Secrets:
     def _occurrences(self, text: str) -> Iterator[Span]:
         for value, mask in list(self._masks.items()):  # a copy, as the index masks in another thread
             if value in text:
-                for match in re.finditer(self._places.get(value) or f"({re.escape(value)})", text):
-                    yield Span(*match.span(match.lastindex or 0), mask)
+                yield from (Span(start, start + len(value), mask) for start in self._starts(value, text))
         for url in _url_passwords(text):
             # Named after the public part of the address: the same in every process, and no clue.
             account = zlib.crc32(f"{url['user']}@{url['host']}".encode(errors="replace"))
             yield Span(*url.span("secret"), f"[secret:url-{account:08x}]")
+
+    def _starts(self, value: str, text: str) -> Iterator[int]:
+        if value not in self._places:
+            yield from (match.start() for match in re.finditer(re.escape(value), text))
+            return
+        for rest_of_line in re.finditer(f"{value}.*", text):
+            line_start = text.rfind("\n", 0, rest_of_line.start()) + 1
+            for match in self._places[value].finditer(text, line_start, rest_of_line.end()):
+                yield match.start(match.lastindex or 0)
 
     def mask(self, text: str) -> str:
         """`text` with `[secret:NAME]` for each secret. Its lines keep their numbers."""

@@ -1,5 +1,6 @@
 """Showing and taking back a turn's changes. Whatever the user has changed since stays."""
 
+import os
 import threading
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
@@ -8,7 +9,6 @@ from itertools import takewhile
 from pathlib import Path
 
 from codegem_jupyter.errors import CodeGemError, ToolError
-from codegem_jupyter.folders import state_folder
 from codegem_jupyter.workspace import diffs, files, notebook_view
 from codegem_jupyter.workspace.host import Cell, CellChange, Editor
 from codegem_jupyter.workspace.notebook_file import NotebookFile, is_notebook
@@ -21,6 +21,7 @@ from codegem_jupyter.workspace.undo_store import (
     TurnFolder,
     digest,
     prune,
+    store_of,
 )
 
 
@@ -36,11 +37,15 @@ class UndoReport:
     conflicts: list[Conflict] = field(default_factory=list)
 
 
+class _NotNowError(ToolError):
+    """An obstacle that the user can remove, so the turn is still there to undo."""
+
+
 class Undo:
     def __init__(self, root: Path, editor: Callable[[], Editor | None]) -> None:
         self._root = root
         self._editor = editor
-        self._store = state_folder(root) / "undo"
+        self._store = store_of(root)
 
     def recording_write(
         self, turn_id: str, path: Path, before: bytes | None, after: bytes
@@ -58,7 +63,7 @@ class Undo:
     def _turn_to_record(self, turn_id: str) -> TurnFolder:
         turn = TurnFolder(self._store, turn_id)
         if not turn.path.exists():
-            threading.Thread(target=prune, args=(self._store, turn.path), daemon=True).start()
+            threading.Thread(target=prune, args=(turn.path,), daemon=True).start()
         return turn
 
     def changed(self, turn_id: str) -> list[Path]:
@@ -67,7 +72,7 @@ class Undo:
         return list(dict.fromkeys(record.change.path for record in records))
 
     def is_undone(self, turn_id: str) -> bool:
-        """Whether `undo` has been run for the turn. Running it again retries the conflicts."""
+        """Whether `undo` has done all that it can for the turn."""
         return TurnFolder(self._store, turn_id).undo_mark.exists()
 
     def diff(self, turn_id: str, secrets: Secrets) -> str:
@@ -84,59 +89,55 @@ class Undo:
     async def undo(self, turn_id: str) -> UndoReport:
         """Take back each change, latest first, for as long as its file still holds it."""
         turn, report = TurnFolder(self._store, turn_id), UndoReport()
-        records = [record for record in turn.records() if not record.is_undone]
-        if records:
-            _mark_as_run(turn)
+        if not (records := [record for record in turn.records() if not record.is_undone]):
+            return report
+        if not os.access(turn.path, os.W_OK):
+            raise CodeGemError(f"Nothing was undone: {turn.path} is read-only. Make it writable first.")
+        is_finished = True
         for path in dict.fromkeys(record.change.path for record in records):
             own = [record for record in reversed(records) if record.change.path == path]
-            if reason := await self._take_back_all(turn, own):
-                report.conflicts.append(Conflict(path, reason))
+            if errors := await self._take_back_all(turn, own):
+                report.conflicts.append(Conflict(path, " ".join(dict.fromkeys(map(str, errors)))))
             else:
                 report.restored.append(path)
+            is_finished &= not any(isinstance(error, _NotNowError) for error in errors)
+        if is_finished:
+            with suppress(OSError):  # on a full disk; the only harm is that the turn is offered again
+                turn.undo_mark.touch()
         return report
 
-    async def _take_back_all(self, turn: TurnFolder, records: Sequence[Record]) -> str:
-        """Why some of one file's changes remain; empty if none does."""
-        reasons, undone = [], 0
+    async def _take_back_all(self, turn: TurnFolder, records: Sequence[Record]) -> list[ToolError]:
+        """Why some of one file's changes remain."""
+        errors: list[ToolError] = []
+        undone = 0
         for record in records:
             try:
-                with files.reporting("restore", record.change.path):
-                    await self._take_back(turn, record.change)
-                    record.mark_undone()
+                await self._take_back(turn, record.change)
+                record.mark_undone()
                 undone += 1
+            except OSError as error:
+                errors.append(_NotNowError(f"{error.strerror or error}. Put that right and undo again."))
             except ToolError as error:
-                reasons.append(str(error))
-                if isinstance(record.change, FileWrite):  # earlier writes lie under it; cells stand apart
-                    break
-        if reasons and undone:
-            reasons.append("Its other changes were taken back.")
-        return " ".join(dict.fromkeys(reasons))
+                errors.append(error)
+            if errors and isinstance(record.change, FileWrite):  # earlier writes lie under this one
+                break
+        return [*errors, ToolError("Its other changes were taken back.")] if errors and undone else errors
 
     async def _take_back(self, turn: TurnFolder, change: Change) -> None:
         path, editor = change.path, self._editor()
         live = await editor.cells(path) if editor and is_notebook(path) else None
         if editor and live is not None and isinstance(change, LiveEdit):
             await _revert_cells(change, live, lambda inverse: editor.apply(path, inverse))
-        elif live is not None or (editor and editor.running == path):
-            raise ToolError(
-                "It is open in an editor, which would overwrite the file. Close it and undo again."
-            )
+        elif editor and editor.running == path:
+            raise ToolError("It is the running notebook, whose file is never rewritten.")
+        elif live is not None:
+            raise _NotNowError("It is open in an editor, which would overwrite it. Close it and undo again.")
         elif path.resolve() != path:
             raise ToolError("It has been replaced by a link since.")
         elif isinstance(change, LiveEdit):
             await _revert_saved_cells(change)
         else:
             _revert_write(turn, change)
-
-
-def _mark_as_run(turn: TurnFolder) -> None:
-    try:
-        turn.undo_mark.touch()
-    except OSError as error:
-        raise CodeGemError(
-            f"Nothing was undone, because {turn.path} cannot be written: {error.strerror}. "
-            "Make it writable and undo again."
-        ) from None
 
 
 def _revert_write(turn: TurnFolder, write: FileWrite) -> None:
@@ -183,14 +184,13 @@ async def _revert_cells(
                 del sources[change.id]
             else:
                 sources[change.id] = change.old
-        # Before format 4.5 cells get new ids on reopening, so a missing id may not mean a deleted cell.
-        elif current != change.old or (current is None and change.new in sources.values()):
+        elif current is None or current != change.old:
             touched.append(change.id)
     if inverse:
         await apply(inverse)
     if touched:
         listing = ", ".join(f"[{name}]" for name in dict.fromkeys(touched))
-        raise ToolError(f"Left cells that are no longer as the agent wrote them: {listing}.")
+        raise ToolError(f"Some cells have changed since, or cannot be found: {listing}.")
 
 
 def _joined(changes: Sequence[Change]) -> list[Change]:

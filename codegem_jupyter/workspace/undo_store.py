@@ -1,6 +1,7 @@
 """The records from which a turn's changes are taken back. docs/undo.md gives the format."""
 
 import json
+import os
 import re
 import shutil
 import time
@@ -8,10 +9,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from hashlib import sha256
+from itertools import chain
 from pathlib import Path
 
 from codegem_jupyter.errors import CodeGemError, ToolError
-from codegem_jupyter.folders import make_private
+from codegem_jupyter.folders import make_private, state_folder
 from codegem_jupyter.workspace.files import MB, replace_file
 from codegem_jupyter.workspace.host import CellChange
 
@@ -124,12 +126,27 @@ def _read_change(file: Path) -> Change:
         ) from None
 
 
-def prune(store: Path, current: Path) -> None:
-    """Delete the oldest turns, until what is left is within the limits. `current` always stays."""
+def store_of(root: Path) -> Path:
+    return state_folder(root) / "undo"
+
+
+def prune(current: Path) -> None:
+    """Delete the turns that are beyond the limits, but never `current`."""
     with suppress(OSError):  # another kernel may be pruning too
-        turns = sorted(((turn.stat().st_mtime, turn) for turn in store.iterdir()), reverse=True)
-        size, oldest = 0, time.time() - KEPT_DAYS * 86_400
-        for count, (changed, turn) in enumerate(turns, 1):
-            size += sum(file.stat().st_size for file in turn.iterdir())
-            if turn != current and (count > KEPT_TURNS or size > KEPT_BYTES or changed < oldest):
-                shutil.rmtree(turn)
+        for turn in chain(_expired(current.parent), _surplus(current.parent)):
+            if turn != current:
+                shutil.rmtree(turn, ignore_errors=True)
+
+
+def _expired(store: Path) -> Iterator[Path]:
+    """In every project, since one that is never opened again would keep its copies for ever."""
+    turns = store.parent.parent.glob(f"*/{store.name}/*/")
+    return (turn for turn in turns if time.time() - turn.stat().st_mtime > KEPT_DAYS * 86_400)
+
+
+def _surplus(store: Path) -> Iterator[Path]:
+    size = 0
+    for count, turn in enumerate(sorted(store.glob("*/"), key=os.path.getmtime, reverse=True), 1):
+        size += sum(map(os.path.getsize, turn.iterdir()))
+        if count > KEPT_TURNS or size > KEPT_BYTES:
+            yield turn

@@ -46,9 +46,8 @@ def walk(
             if entry.is_dir(follow_symlinks=False):
                 if not _is_ignored(scopes, f"{folder}{name}/", f"{name}/"):
                     folders.append((f"{folder}{name}/", scopes))
-            elif entry.is_file(follow_symlinks=False) and not is_env_file(name):  # noqa: SIM102
-                if not _is_ignored(scopes, folder + name, name):
-                    yield folder[from_root:] + name, entry
+            elif _is_plain_file(entry) and not _is_ignored(scopes, folder + name, name):
+                yield folder[from_root:] + name, entry
         pending += reversed(folders)
 
 
@@ -62,6 +61,10 @@ def _entries(folder: str) -> list[os.DirEntry[str]]:
             return sorted(entries, key=attrgetter("name"))
     except OSError:
         return []
+
+
+def _is_plain_file(entry: os.DirEntry[str]) -> bool:
+    return entry.is_file(follow_symlinks=False) and not is_env_file(entry.name)
 
 
 def _is_ignored(scopes: _Scopes, path: str, name: str) -> bool:

@@ -1,6 +1,9 @@
 """The four file tools on a fresh project, and an editor that holds notebooks in memory."""
 
 import json
+import resource
+import signal
+from contextlib import contextmanager
 from dataclasses import replace
 
 import pytest
@@ -35,11 +38,24 @@ def file_tools(project):
     return FileTools(project)
 
 
+@contextmanager
+def room_for(size):
+    """The system itself cuts any write short at `size` bytes."""
+    handler, limits = signal.signal(signal.SIGXFSZ, signal.SIG_IGN), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        signal.signal(signal.SIGXFSZ, handler)
+
+
 class MemoryEditor:
     """Holds one notebook, and is as strict about changes as a real editor."""
 
     def __init__(self, path, cells, prompt_cell=None):
-        self.running, self.prompt_cell, self.held = path, prompt_cell, cells
+        self.path = self.running = path
+        self.prompt_cell, self.held = prompt_cell, cells
 
     @property
     def sources(self):
@@ -49,7 +65,7 @@ class MemoryEditor:
         self.held = [replace(cell, source=source) if cell.id == cell_id else cell for cell in self.held]
 
     async def cells(self, path):
-        return list(self.held) if path == self.running and self.held is not None else None
+        return list(self.held) if path == self.path and self.held is not None else None
 
     async def apply(self, path, changes):
         from codegem_jupyter.workspace.host import Cell

@@ -81,6 +81,8 @@ REFUSALS = {
     "two matches": (b"x\ny\nx\n", "x", "z", r"2 times \(line 1, line 3\)"),
     "overlapping matches": (b"x\nx\nx\n", "x\nx", "z", "2 times"),
     "two loose matches": (b"\ta\n\tb\n  a\n  b\n", "a\nb", "z", "2 times"),
+    "endless matches": (b" " * 3_000_000, " ", "a\nb", "limited to 10,000 matches"),
+    "empty": (b"", "a", "b", "is empty"),
     "done already": (b"rate = 2\n", "rate = 1", "rate = 2", "there already, at line 1"),
     "no change": (b"a\n", "a", "a", "the same"),
     "mixing encodings": (b"caf\xe9 a\n", " a", " é", "not UTF-8"),

@@ -34,7 +34,8 @@ async def test_view(file_tools, notebook):
     assert (await file_tools.read("n.ipynb")).text == (
         "# %% [markdown] [top]\n# Title\n"
         "# %% [one]\na = 1\nb = 2\n#> a = 1\n"
-        "# %% [two]\nplot()\n#> (out of order: ran as [2], before [4] above)\n#> [image/png]\n#> KeyError: 'x'\n"
+        "# %% [two]\nplot()\n#> (out of order: ran as [2], before [4] above)\n"
+        "#> [image/png]\n#> KeyError: 'x'\n"
     )
     file_tools.begin_turn(share_values=False)
     text = (await file_tools.read("n.ipynb")).text

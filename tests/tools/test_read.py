@@ -4,6 +4,7 @@ import os
 import re
 
 import pytest
+from support.needs import need_module
 
 from codegem_jupyter.errors import ToolError
 
@@ -73,6 +74,7 @@ async def test_a_folder_is_listed_and_an_empty_file_says_so(file_tools, project)
 
 @pytest.mark.parametrize("kind", ["png", "jpeg", "webp"])
 async def test_only_a_whole_image_is_returned(file_tools, project, kind):
+    need_module("PIL", "lab")
     from PIL import Image
 
     Image.effect_noise((32, 32), 50).save(buffer := io.BytesIO(), kind)

@@ -1,10 +1,8 @@
 import errno
 import os
-import resource
-import signal
-from contextlib import contextmanager
 
 import pytest
+from support.file_tools import room_for
 
 from codegem_jupyter.errors import ToolError
 from codegem_jupyter.workspace.files import replace_file
@@ -90,18 +88,6 @@ async def test_text_that_was_shown_with_losses_is_never_written_back(file_tools,
 async def test_a_path_that_cannot_be_a_file(file_tools, path, message):
     with pytest.raises(ToolError, match=message):
         await file_tools.write(path, "x")
-
-
-@contextmanager
-def room_for(size):
-    """The system itself cuts any write short at `size` bytes."""
-    handler, limits = signal.signal(signal.SIGXFSZ, signal.SIG_IGN), resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-        signal.signal(signal.SIGXFSZ, handler)
 
 
 @pytest.mark.parametrize("hard_link", [False, True])

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import os
 import random
@@ -8,7 +9,15 @@ import time
 from pathlib import Path
 
 import pytest
-from support.file_tools import FileTools, MemoryEditor, code_cell, printed, save_notebook, saved_sources
+from support.file_tools import (
+    FileTools,
+    MemoryEditor,
+    code_cell,
+    printed,
+    room_for,
+    save_notebook,
+    saved_sources,
+)
 
 from codegem_jupyter.errors import CodeGemError, ToolError
 from codegem_jupyter.folders import state_folder
@@ -95,6 +104,17 @@ async def test_an_unusable_data_folder_stops_writing_but_not_reading(project, mo
     assert tools.workspace.undo.changed("turn") == []
 
 
+async def test_a_turn_can_be_undone_again_after_a_full_disk(file_tools, project):
+    (project / "a.txt").write_text("old " * 100)
+    await file_tools.edit("a.txt", "old " * 100, "new")
+    with room_for(100):
+        [conflict] = (await file_tools.undo()).conflicts
+    assert "undo again" in conflict.reason
+    assert (contents(project), file_tools.workspace.undo.is_undone("turn")) == ({"a.txt": "new"}, False)
+    await file_tools.undo()
+    assert contents(project) == {"a.txt": "old " * 100}
+
+
 async def test_copies_are_private(file_tools, turn_folder):
     await file_tools.write("a.txt", "x")
     assert turn_folder.stat().st_mode & 0o077 == 0
@@ -106,7 +126,9 @@ async def test_a_notebook_gets_its_outputs_back_once_it_is_closed(file_tools, pr
     await file_tools.edit("n.ipynb", "1", "2")
     assert file_tools.workspace.diff("turn").endswith(" # %% [a]\n-x = 1\n+x = 2\n")
     file_tools.workspace.editor = MemoryEditor(path, [Cell("a", "code", "x = 2")])
+    file_tools.workspace.editor.running = project / "other.ipynb"
     assert "Close it" in (await file_tools.undo()).conflicts[0].reason
+    assert not file_tools.workspace.undo.is_undone("turn")
     file_tools.workspace.editor = None
     await file_tools.undo()
     assert path.read_bytes() == before
@@ -179,14 +201,26 @@ async def test_a_newer_or_damaged_record_is_refused_untouched(
 
 
 @pytest.mark.parametrize(("limit", "value"), [("KEPT_TURNS", 3), ("KEPT_BYTES", 35), ("KEPT_DAYS", 2.5)])
-def test_old_turns_are_pruned(tmp_path, monkeypatch, limit, value):
+def test_old_turns_are_pruned(project, monkeypatch, limit, value):
     monkeypatch.setattr(undo_store, limit, value)
-    for age in range(6):
-        (turn := tmp_path / str(age)).mkdir()
-        (turn / "copy").write_bytes(b"x" * 10)
-        os.utime(turn, (time.time() - age * 86_400,) * 2)
-    undo_store.prune(tmp_path, current=tmp_path / "5")
-    assert sorted(turn.name for turn in tmp_path.iterdir()) == ["0", "1", "2", "5"]
+    turns = [old_turn(project, days) for days in range(6)]
+    undo_store.prune(current=turns[5])
+    assert [turn.name for turn in turns if turn.exists()] == ["0", "1", "2", "5"]
+
+
+async def test_a_turns_first_change_clears_expired_turns_of_any_project(file_tools, project):
+    recent, expired = (old_turn(project.parent / "abandoned", days) for days in (29, 31))
+    await file_tools.write("a.txt", "x")
+    while expired.exists():
+        await asyncio.sleep(0.01)
+    assert recent.exists()
+
+
+def old_turn(root, days):
+    (turn := undo_store.store_of(root) / str(days)).mkdir(parents=True)
+    (turn / "copy").write_bytes(b"x" * 10)
+    os.utime(turn, (time.time() - days * 86_400,) * 2)
+    return turn
 
 
 KILLED_TURN = """
