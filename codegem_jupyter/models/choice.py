@@ -8,7 +8,7 @@ from pathlib import Path
 from codegem_jupyter.errors import CodeGemError, ModelError
 from codegem_jupyter.folders import make_private, state_folder
 from codegem_jupyter.models.catalogue import CATALOGUE, DEFAULT
-from codegem_jupyter.models.services import SERVICES
+from codegem_jupyter.models.services import google_account
 from codegem_jupyter.settings import Settings
 
 VERSION = 1
@@ -82,8 +82,8 @@ async def _running_gemma(settings: Settings) -> str:
 def _options(settings: Settings) -> dict[str, str]:
     """The models to offer, each with what choosing it means."""
     options = {f"embedded/{it.name}": "runs here" for it in CATALOGUE.values() if it.path.exists()}
-    if not settings.local_only and SERVICES["gemini"].key():
-        options["gemini"] = "uses your key, and sends project content to Google"
+    if not settings.local_only and (provider := google_account()):
+        options[provider] = "uses your key, and sends project content to Google"
     options.setdefault(
         f"embedded/{DEFAULT}", f"runs here, after a download of {CATALOGUE[DEFAULT].gigabytes}"
     )

@@ -9,7 +9,7 @@ from codegem_jupyter.errors import CodeGemError
 from codegem_jupyter.models.catalogue import CATALOGUE
 from codegem_jupyter.models.failures import UnreachableError
 from codegem_jupyter.models.protocols import open_wire
-from codegem_jupyter.models.services import SERVICES, Service, is_loopback
+from codegem_jupyter.models.services import SERVICES, Service, google_account, is_loopback
 from codegem_jupyter.models.wire import LOCAL_CONTEXT, Offer
 from codegem_jupyter.settings import Settings
 
@@ -56,13 +56,12 @@ async def list_models(settings: Settings) -> list[ModelRow]:
 
 def services_in_use(settings: Settings) -> list[Service]:
     """Those that may be running here, and those that the user has set up."""
-    return [it for it in SERVICES.values() if it.provider == settings.provider or is_set_up(it, settings)]
+    return [it for it in SERVICES.values() if it.provider == settings.provider or _is_set_up(it, settings)]
 
 
-def is_set_up(service: Service, settings: Settings) -> bool:
+def _is_set_up(service: Service, settings: Settings) -> bool:
     if service.hosted:
-        needed = ("GOOGLE_CLOUD_PROJECT",) if service.provider == "vertex" else service.key_variables
-        return not settings.local_only and any(map(os.environ.get, needed))
+        return not settings.local_only and service.provider == google_account()
     return bool(service.addresses) or any(map(os.environ.get, service.address_variables))
 
 

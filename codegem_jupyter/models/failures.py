@@ -40,8 +40,8 @@ class TemplateError(RefusedError):
     """The server cannot render tools, or these roles, for this model."""
 
 
-class SchemaError(RefusedError):
-    """The server cannot hold a reply to a schema."""
+class SchemaError(TemplateError):
+    """The server cannot hold a reply, or a call's arguments, to a schema."""
 
 
 class WindowError(ContextOverflowError):
@@ -89,7 +89,9 @@ _TEMPLATE = _any_of(
     "system role not supported",
     "(function calling|developer instruction) is not enabled",
 )
-_SCHEMA = _any_of("json mode is not enabled", "response_format", "failed to parse grammar")
+_SCHEMA = _any_of(
+    "json mode is not enabled", "response_format", "failed to parse grammar", "json schema", "resolving ref"
+)
 _UNPARSED_CALL = _any_of("error parsing tool call", "failed to parse input at pos")
 _BAD_KEY = _any_of("api key not valid", "api key expired")
 
@@ -116,12 +118,12 @@ def classify(service: Service, status: int, body: Any, retry_after: float | None
         return _busy(service, message, said, error.get("details"), retry_after)
     if _UNPARSED_CALL.search(said):
         return BadReplyError(message, SMALLER_CALL, "Try tool_mode json.")
+    if _SCHEMA.search(said):
+        return SchemaError(f"{message} Set tool_mode to auto.", said)
     if _TEMPLATE.search(said):
         return TemplateError(
             f"{message} Set tool_mode to json or auto, or update the model's template.", said
         )
-    if _SCHEMA.search(said):
-        return SchemaError(message, said)
     if status in (404, 405, 501):
         return NotFoundError(f"{message} Check the model's name and base_url.", said)
     return RefusedError(f"{message}{_cure(error, said)}", said)
@@ -162,5 +164,5 @@ def _cure(error: dict[str, Any], said: str) -> str:
     if "unable to load runner" in said:
         return " Update Docker Model Runner: an old one cannot load Gemma 4."
     if re.search(r"thinking[ _]?(level|config|budget)|reasoning_effort", said, re.IGNORECASE):
-        return " Choose another value for the setting `thinking`; `auto` always works."
+        return " Choose another value for the setting `thinking`, or `auto`."
     return " `doctor` checks the set-up."

@@ -9,6 +9,7 @@ from urllib.parse import quote
 from codegem_jupyter.errors import ModelError
 from codegem_jupyter.events import Event, Retrying
 from codegem_jupyter.messages import JSONObject
+from codegem_jupyter.models import gemma
 from codegem_jupyter.models.base import Capabilities
 from codegem_jupyter.models.connection import Connection
 from codegem_jupyter.models.failures import BusyError, RefusedError
@@ -190,5 +191,5 @@ def _offer(model: JSONObject) -> Offer:
         model["name"].removeprefix("models/"),
         context=model.get("inputTokenLimit", 0),
         output=model.get("outputTokenLimit", 0),
-        thinking=model.get("thinking", False),
+        thinking=model.get("thinking", gemma.generation(model["name"]) >= 4),
     )

@@ -42,6 +42,9 @@ def encode(value: object) -> bytes:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
 
 
-def request_body(fields: JSONObject, name: str, entries: Iterable[bytes]) -> bytes:
+def request_body(fields: JSONObject, name: str, entries: list[bytes]) -> bytes:
     """The JSON object of `fields`, and under `name` the array of `entries`, which are encoded already."""
-    return b'%b,"%b":[%b]}' % (encode(fields)[:-1], name.encode(), b",".join(entries))
+    pieces = entries.copy()  # joined once, since a long history is megabytes
+    pieces[0] = b'%b,"%b":[%b' % (encode(fields)[:-1], name.encode(), pieces[0])
+    pieces[-1] += b"]}"
+    return b",".join(pieces)

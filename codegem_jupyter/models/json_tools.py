@@ -14,6 +14,7 @@ from codegem_jupyter.models.failures import BadReplyError
 
 _FORMS = '{"tool": NAME, "arguments": {...}} to use a tool, or {"answer": TEXT} to answer the user'
 
+_ATTEMPT = re.compile(r'\A\s*(?:```(?:json)?\s*)?\{|\{\s*"tool"\s*:')
 _FENCED = re.compile(r"```(?:json)?\s*(\{.*\})\s*```", re.DOTALL)
 _ANSWER_OPENING = re.compile(r'\s*(?:```(?:json)?\s*)?\{\s*"answer"\s*:\s*"')
 # As much of a string's inside as can be decoded: no half escape, and no half of a surrogate pair.
@@ -67,13 +68,16 @@ def as_plain(message: Message) -> UserMessage | Reply:
     return message
 
 
+def is_attempt(text: str) -> bool:
+    """Whether `text` is meant as JSON. Where the server enforces no schema, a model may answer in prose."""
+    return bool(_ATTEMPT.search(text))
+
+
 def decode(reply: Reply, tools: Sequence[ToolSpec]) -> Reply:
-    """The call or answer that the text of `reply` spells. Not every server enforces the schema."""
+    """The call or answer that the text of `reply` spells."""
     text = reply.text.strip()
     if fenced := _FENCED.fullmatch(text):
         text = fenced[1]
-    if not text.startswith("{") and '"tool"' not in text:
-        return replace(reply, native=None)
     try:
         value = json.loads(text, strict=False)
     except (ValueError, RecursionError):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from codegem_jupyter.errors import ContextOverflowError
-from codegem_jupyter.messages import Reply, ToolCall, ToolSpec
+from codegem_jupyter.messages import Message, Reply, ToolCall, ToolSpec
 from codegem_jupyter.models import gemma, json_tools, leaks
 from codegem_jupyter.models.calls import new_call_id
 from codegem_jupyter.models.failures import BadReplyError, BusyError
@@ -32,19 +32,18 @@ def judge(
         _check_cut_off(reply, question, tools, in_call=as_json or draft.unseen_tokens > _SLACK)
     elif not reply.calls and not reply.text.strip():
         reply = _answer_from_thinking(reply, question, tools)
-    if as_json:
+    if as_json and json_tools.is_attempt(reply.text):
         reply = json_tools.decode(reply, tools)
     elif not reply.calls:
         reply = _recover_calls(reply, tools, repeated)
     if not reply.calls and not reply.text.strip():
         raise BadReplyError("The model's answer is empty.", "Answer the user, or use a tool.")
-    return replace(reply, calls=_sound(reply.calls))
+    return replace(reply, text=gemma.restore(reply.text), calls=_sound(reply.calls))
 
 
-def prompt_tokens(question: Question) -> int:
-    """An estimate, on the low side."""
-    characters = len(question.system) + sum(len(message.text) for message in question.messages)
-    return characters // CHARACTERS_PER_TOKEN
+def estimate_tokens(messages: Sequence[Message]) -> int:
+    """On the low side: it leaves out calls, images and the template."""
+    return sum(len(message.text) for message in messages) // CHARACTERS_PER_TOKEN
 
 
 def overflow(question: Question) -> ContextOverflowError:
@@ -76,7 +75,7 @@ def _answer_from_thinking(reply: Reply, question: Question, tools: Sequence[Tool
     # Gemini's thoughts, which come with its own parts, are a summary of its reasoning and never an answer.
     if reply.thinking.strip() and reply.native is None:
         return replace(reply, text=reply.thinking, thinking="")
-    used = reply.context_tokens or prompt_tokens(question)
+    used = reply.context_tokens or estimate_tokens(question.messages)
     if used > question.limits.context - question.limits.output:
         raise overflow(question)
     # Some builds of Gemma 4 say nothing while thinking is off.

@@ -39,7 +39,8 @@ def prepare(messages: Sequence[Message], fit: Fit) -> Iterator[Message]:
 def _fitted(message: Message, fit: Fit) -> Message:
     if isinstance(message, Reply):
         calls = tuple(map_strings(call, gemma.defuse) for call in message.calls)
-        return replace(message, calls=calls, text=message.text if fit.narration or not calls else "")
+        text = gemma.defuse(message.text) if fit.narration or not calls else ""
+        return replace(message, calls=calls, text=text)
     text, images = gemma.defuse(message.text), message.images
     if images and not fit.vision:
         text, images = f"{text}\n{NO_VISION}", ()

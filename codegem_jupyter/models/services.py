@@ -158,6 +158,14 @@ def find_service(provider: str) -> Service:
     raise ModelError(f"{unknown('provider', provider, [*SERVICES, 'embedded', 'replay'])} {hint}")
 
 
+def google_account() -> str:
+    """The provider that the environment is set up for, by the rules of Google's SDK; or nothing."""
+    _, switch = _first_set(("GOOGLE_GENAI_USE_ENTERPRISE", "GOOGLE_GENAI_USE_VERTEXAI"))
+    if switch.lower() in ("true", "1"):
+        return "vertex"
+    return "gemini" if any(_first_set(SERVICES["gemini"].key_variables)) else ""
+
+
 def is_loopback(url: str) -> bool:
     host = urlsplit(url).hostname or ""
     try:

@@ -75,6 +75,13 @@ async def test_the_users_pick_is_remembered_and_the_demos_is_not(gemini, project
     assert await choose_model(settings, project, first_option) == remembered_model(project) == chosen
 
 
+async def test_googles_switch_offers_vertex_in_place_of_gemini(gemini, project, monkeypatch):
+    monkeypatch.setenv("GOOGLE_GENAI_USE_VERTEXAI", "true")
+    assert await first_available(Settings(), project) == "vertex"
+    monkeypatch.setenv("GOOGLE_GENAI_USE_ENTERPRISE", "false")
+    assert await first_available(Settings(), project) == "gemini"
+
+
 async def test_an_address_without_a_model_is_not_guessed_at(project, nowhere):
     with pytest.raises(ModelError, match="base_url is set, but no model"):
         await choose_model(Settings().updated({"base_url": nowhere}), project, nobody)

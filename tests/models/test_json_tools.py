@@ -80,6 +80,11 @@ async def test_an_invalid_reply_is_asked_for_again(fake_openai, talk_to, text):
     assert (await talk_to(fake_openai, tool_mode="json").ask("Go")).text == "Fine."
 
 
+async def test_a_native_call_from_a_server_that_ignores_the_schema_is_recovered(fake_openai, talk_to):
+    fake_openai.play(raw('<|tool_call>call:bash{command:<|"|>ls<|"|>}<tool_call|>'))
+    assert spelled(await talk_to(fake_openai, tool_mode="json").ask("Go")) == [("bash", {"command": "ls"})]
+
+
 async def test_a_request_without_tools_gets_a_plain_answer(fake, talk_to):
     fake.play("A summary.")
     talk = talk_to(fake, tool_mode="json")

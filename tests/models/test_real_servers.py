@@ -11,8 +11,8 @@ from support.script import call
 from support.talk import PICTURE, spelled
 
 from codegem_jupyter.errors import ContextOverflowError, ModelError
-from codegem_jupyter.events import Notice, TextDelta
-from codegem_jupyter.messages import Reply, Request, ToolCall, ToolResult, UserMessage
+from codegem_jupyter.events import Notice, Retrying, TextDelta
+from codegem_jupyter.messages import Reply, Request, ToolCall, ToolResult, ToolSpec, UserMessage
 
 pytestmark = pytest.mark.xdist_group("real-servers")
 
@@ -25,6 +25,12 @@ def real(request):
 @pytest.fixture(params=["llamacpp", "ollama"])
 def forced(request):
     return request.getfixturevalue(f"forced_{request.param}")
+
+
+@pytest.fixture
+def greedy(monkeypatch):
+    """A model that goes by Gemma's name gets its sampling; this makes that repeatable."""
+    monkeypatch.setattr("codegem_jupyter.models.gemma.SAMPLING", {"temperature": 0})
 
 
 def worked_examples():
@@ -79,9 +85,8 @@ async def test_overflow_is_an_error_and_never_a_shortened_prompt(real, talk_to):
 
 
 async def test_a_template_without_tools_gets_json_calls_unscripted(
-    real_alternating_llamacpp, talk_to, monkeypatch
+    real_alternating_llamacpp, talk_to, greedy
 ):
-    monkeypatch.setattr("codegem_jupyter.models.gemma.SAMPLING", {"temperature": 0})
     talk = talk_to(real_alternating_llamacpp, model="llamacpp/gemma3")
     first = await talk.ask(*worked_examples(), "Run `ls`")
     assert not talk.model.capabilities.tools
@@ -93,9 +98,8 @@ async def test_a_template_without_tools_gets_json_calls_unscripted(
 
 
 async def test_a_template_failure_in_mid_conversation_falls_back_to_json(
-    real_alternating_llamacpp, talk_to, monkeypatch
+    real_alternating_llamacpp, talk_to, greedy
 ):
-    monkeypatch.setattr("codegem_jupyter.models.gemma.SAMPLING", {"temperature": 0})
     talk = talk_to(real_alternating_llamacpp, model="openai/gemma4")  # this provider asks nothing about tools
     reply = await talk.ask(*worked_examples(), "Run `ls`")
     assert spelled(reply) == [("bash", {"command": "ls"})]
@@ -106,6 +110,15 @@ async def test_ollama_without_tools_gets_json_calls_unscripted(real_ollama, talk
     talk = talk_to(real_ollama, model="ollama/plain", context=2048)
     assert spelled(await talk.ask(*worked_examples(), "Run `ls`")) == [("bash", {"command": "ls"})]
     assert not talk.model.capabilities.tools
+
+
+async def test_a_schema_that_the_server_cannot_use_is_done_without(
+    real_alternating_llamacpp, talk_to, greedy
+):
+    talk = talk_to(real_alternating_llamacpp, model="llamacpp/gemma3")
+    talk.tools = [*talk.tools, ToolSpec("odd", "Unused.", {"properties": {"x": {"$ref": "#/$defs/x"}}})]
+    assert (await talk.ask(*worked_examples(), "Run `ls`")).calls[0].name == "bash"
+    assert "schema" in talk.seen(Retrying)[0].reason
 
 
 async def test_ollama_names_the_nearest_model_and_how_to_pull(real_ollama, talk_to):
