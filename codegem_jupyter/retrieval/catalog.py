@@ -29,6 +29,10 @@ class Catalog:
         """How many of each file's chunks are flagged."""
         return np.add.reduceat(flags, self.starts, dtype=np.int64)
 
+    def best(self, scores: Floats) -> Floats:
+        """The highest score among each file's chunks."""
+        return np.maximum.reduceat(scores, self.starts)
+
     def spread(self, scores: Sequence[tuple[int, float]]) -> Floats:
         """Scores given by chunk id, laid out by position. Chunks of other files are left out."""
         given = np.array(scores, [("id", np.int64), ("score", np.float32)])

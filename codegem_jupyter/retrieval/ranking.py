@@ -14,14 +14,12 @@ from codegem_jupyter.retrieval.sources import is_prose
 from codegem_jupyter.retrieval.store import Flags, Floats, Ids
 from codegem_jupyter.retrieval.words import name_parts
 
-SHORTLIST = 100  # files that get a closer look
+MEANING = 0.55  # the weight of vectors against words
 RUNNERS_UP = 0.2  # the weight of a file's second and third chunks
-MEANING = 0.6  # the weight of vectors against words
-WHOLE_FILE = 0.2  # the likeness of the file's mean vector
-NAME = 0.25  # the share of the file's name that the query mentions
-DEFINITION = 0.4  # defining an identifier of the query
-SIZE = 0.03  # for each e-fold of chunks, without vectors
+NAME = 0.25  # the bonus for a file whose whole name the query mentions
+DEFINITION = 0.4  # the bonus for defining the query's identifiers
 EMBEDDED_ENOUGH = 0.8  # the share of a file's chunks that must have vectors before they count
+SHORTLIST = 100  # how many files, beyond those asked for, are scored in full
 
 # Files that repeat the code's words without being it: their paths, their weight, and how to ask for them.
 _SIDELINES = [
@@ -71,70 +69,55 @@ class Ranked(NamedTuple):
 
 def rank(catalog: Catalog, evidence: Evidence, meaning: Meaning | None, limit: int) -> list[Ranked]:
     """The best files, best first."""
-    chunks = by_words = _scaled(evidence.words)
+    by_words = by_both = _scaled(evidence.words)
     if meaning:
-        chunks = MEANING * _likeness(meaning) + (1 - MEANING) * by_words
-    files = _shortlist(catalog, evidence, [by_words, chunks] if meaning else [by_words], limit)
-    scores = _file_scores(catalog, evidence, files, by_words, SIZE * np.log(catalog.sizes[files]))
-    if (
-        meaning
-        and (judged := (catalog.count(meaning.rows >= 0) / catalog.sizes)[files] >= EMBEDDED_ENOUGH).any()
-    ):
-        whole = WHOLE_FILE * _whole_file_likeness(catalog, meaning, files[judged])
-        scores = _merged(scores, judged, _file_scores(catalog, evidence, files[judged], chunks, whole))
-    strength = chunks + DEFINITION * evidence.defines
+        by_both = MEANING * _likeness(meaning) + (1 - MEANING) * by_words
+    strength = by_both + DEFINITION * evidence.defines
+    weights = _weights(catalog, evidence.query) * evidence.wanted
+    promise = np.maximum(catalog.best(strength), catalog.best(by_words)) * weights
+    files = _shortlist(catalog, promise, SHORTLIST + limit)
+    named = np.array([_share_named(catalog.files[file].path, evidence.terms) for file in files])
+    bonus = NAME * named + DEFINITION * catalog.best(evidence.defines)[files]
+
+    def file_scores(chunks: Floats) -> Floats:
+        best_three = np.array([_best_three(chunks[catalog.span(file)]) for file in files])
+        return np.asarray((_scaled(best_three) + bonus) * weights[files], np.float32)
+
+    scores = file_scores(by_words)
+    if meaning:
+        is_embedded = (catalog.count(meaning.rows >= 0) >= EMBEDDED_ENOUGH * catalog.sizes)[files]
+        if is_embedded.any():
+            scores = _merged(scores, file_scores(by_both), is_embedded)
+    order = np.argsort(-scores, kind="stable")[:limit]
     return [
-        Ranked(
-            files[at],
-            catalog.starts[files[at]] + int(strength[catalog.span(files[at])].argmax()),
-            float(scores[at]),
-        )
-        for at in np.argsort(-scores, kind="stable")[:limit]
+        Ranked(file, catalog.starts[file] + int(strength[catalog.span(file)].argmax()), score)
+        for file, score in zip(files[order].tolist(), scores[order].tolist(), strict=True)
     ]
 
 
-def _shortlist(catalog: Catalog, evidence: Evidence, views: list[Floats], limit: int) -> Ids:
-    """The files that may come out best by any of `views`, in the order of their paths."""
-    weights = _weights(catalog, evidence.query) * evidence.wanted
-    chosen: set[int] = set()
-    for chunks in views:
-        best = np.maximum.reduceat(chunks + DEFINITION * evidence.defines, catalog.starts) * weights
-        files = np.argsort(-best)[: SHORTLIST + limit]
-        chosen.update(files[best[files] > 0].tolist())
-    return np.array(sorted(chosen, key=lambda file: catalog.files[file].path), np.int64)
+def _shortlist(catalog: Catalog, promise: Floats, size: int) -> Ids:
+    """The most promising files, in the order of their paths, which settles ties."""
+    files = np.argsort(-promise)[:size]
+    return np.array(sorted(files[promise[files] > 0], key=lambda file: catalog.files[file].path), np.int64)
 
 
-def _file_scores(catalog: Catalog, evidence: Evidence, files: Ids, chunks: Floats, prior: Floats) -> Floats:
-    best = np.zeros((len(files), 3), np.float32)
-    for row, file in zip(best, files, strict=True):
-        top = np.sort(chunks[catalog.span(file)])[:-4:-1]
-        row[: len(top)] = top
-    named = np.array([_share_named(catalog.files[file].path, evidence.terms) for file in files])
-    defines = np.maximum.reduceat(evidence.defines, catalog.starts)[files]
-    scores = _scaled(best @ [1, RUNNERS_UP, RUNNERS_UP]) + NAME * named + DEFINITION * defines + prior
-    return np.asarray(scores * _weights(catalog, evidence.query)[files], np.float32)
+def _best_three(chunks: Floats) -> float:
+    first, *others = np.sort(chunks)[:-4:-1].tolist()
+    return float(first + RUNNERS_UP * sum(others))
 
 
-def _merged(by_words: Floats, judged: Flags, by_both: Floats) -> Floats:
+def _merged(by_words: Floats, by_both: Floats, is_embedded: Flags) -> Floats:
     """Vectors reorder the files that have them. The rest keep the places that words gave them."""
-    known, wanted = np.sort(by_words[judged]), np.sort(by_both)
-    scores = np.interp(by_words, known, wanted) + by_words - by_words.clip(known[0], known[-1])
-    scores[judged] = by_both
-    return np.asarray(scores, np.float32)
+    known, wanted = np.sort(by_words[is_embedded]), np.sort(by_both[is_embedded])
+    converted = np.interp(by_words, known, wanted) + by_words - by_words.clip(known[0], known[-1])
+    return np.where(is_embedded, by_both, converted)
 
 
 def _likeness(meaning: Meaning) -> Floats:
-    """1 for the chunk nearest the query, and 0 for an average one or one without a vector."""
+    """1 for the chunk nearest the query, next to 0 for an average or worse one, and 0 without a vector."""
     cosines = (meaning.matrix @ meaning.query)[meaning.rows]
     has_vector = meaning.rows >= 0
-    return _scaled(np.where(has_vector, cosines - cosines[has_vector].mean(), 0).clip(0) + 1e-6 * has_vector)
-
-
-def _whole_file_likeness(catalog: Catalog, meaning: Meaning, files: Ids) -> Floats:
-    rows = (meaning.rows[catalog.span(file)] for file in files)
-    sums = np.array([meaning.matrix[own[own >= 0]].sum(0) for own in rows])
-    cosines = sums @ meaning.query / np.linalg.norm(sums, axis=1).clip(1e-6)
-    return _scaled(cosines - cosines.min())
+    return _scaled((cosines - cosines[has_vector].mean()).clip(1e-6) * has_vector)
 
 
 def _scaled(scores: Floats) -> Floats:

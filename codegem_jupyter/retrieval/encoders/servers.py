@@ -7,8 +7,7 @@ import httpx
 from numpy.typing import ArrayLike
 
 from codegem_jupyter.errors import CodeGemError
-from codegem_jupyter.models.services import find_service, is_loopback
-from codegem_jupyter.models.wire import Offer
+from codegem_jupyter.models.services import find_service, is_cloud_tag, is_loopback
 from codegem_jupyter.retrieval.encoders.base import Batch, Encoder, is_gemma, prompts
 from codegem_jupyter.settings import Settings
 
@@ -25,6 +24,8 @@ class ServerEncoder(Encoder):
                 f"The encoder at {self._address} is not on this machine, and would receive all your code. "
                 "Set embedding_url to a loopback address, such as http://127.0.0.1:11434."
             )
+        if is_cloud_tag(model):
+            raise _in_a_cloud(model)
         # Some servers ignore the model's name, so the port tells their models apart.
         super().__init__(model, settings, provider if provider == "ollama" else f"port {address.port}")
         self._client: httpx.Client | None = None
@@ -57,10 +58,8 @@ class OllamaEncoder(ServerEncoder):
 
     def _encode(self, batch: Batch) -> ArrayLike:
         if not self._is_known_local:
-            if Offer(self.model).in_cloud or "remote_host" in self._post("/api/show"):
-                raise CodeGemError(
-                    f"Ollama runs {self.model} in a cloud. Set embedding_model to a local one."
-                )
+            if "remote_host" in self._post("/api/show"):
+                raise _in_a_cloud(self.model)
             self._is_known_local = True
         return list(self._post("/api/embed", input=prompts(batch, is_gemma(self.model)))["embeddings"])
 
@@ -70,9 +69,11 @@ class CompatibleEncoder(ServerEncoder):
 
     def __init__(self, model: str, settings: Settings) -> None:
         super().__init__(model, settings, "llamacpp")
-        if Offer(model).in_cloud:  # Ollama speaks this protocol too
-            raise CodeGemError(f"{model} runs in a cloud. Set embedding_model to a local one.")
 
     def _encode(self, batch: Batch) -> ArrayLike:
         rows = self._post("/embeddings", input=prompts(batch, is_gemma(self.model)))["data"]
         return [row["embedding"] for row in sorted(rows, key=lambda row: row["index"])]
+
+
+def _in_a_cloud(model: str) -> CodeGemError:
+    return CodeGemError(f"Ollama runs {model} in a cloud. Set embedding_model to a local one.")
