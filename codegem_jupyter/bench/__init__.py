@@ -6,6 +6,7 @@ from os import PathLike
 from typing import TYPE_CHECKING
 
 from codegem_jupyter.bench.scores import Run, Score, scores
+from codegem_jupyter.errors import CodeGemError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,18 +40,20 @@ def run(
     trials = plan(models, tasks, repeats, seconds, settings)
     with ProgressBar(len(trials)) as bar:
         runs = attend(lambda user: run_all(trials, user, executor, results), bar)
-    return _frame(runs).astype({"seconds": float, "cost": float})
+    return _frame(Run, runs).astype({"seconds": float, "cost": float})
 
 
 def summary(runs: "pd.DataFrame") -> "pd.DataFrame":
     """One row a model: its pass rate with a 95% Wilson interval, and what a run took on average."""
+    if missing := [name for name in Run._fields if name not in getattr(runs, "columns", ())]:
+        raise CodeGemError(f"summary takes what `bench.run` returns, and this has no column {missing[0]}.")
     rows = runs[list(Run._fields)].astype(object)
     known = rows.where(rows.notna(), None).itertuples(index=False)
     numbers = ("pass_rate", "low", "high", "seconds", "steps", "tokens", "cost")
-    return _frame(scores(Run(*row) for row in known), Score).astype(dict.fromkeys(numbers, float))
+    return _frame(Score, scores(Run(*row) for row in known)).astype(dict.fromkeys(numbers, float))
 
 
-def _frame(rows: list[Run] | list[Score], kind: type[Run | Score] = Run) -> "pd.DataFrame":
+def _frame(kind: type[Run | Score], rows: list[Run] | list[Score]) -> "pd.DataFrame":
     import pandas as pd
 
     return pd.DataFrame(rows, columns=list(kind._fields))

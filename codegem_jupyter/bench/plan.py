@@ -5,6 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
@@ -58,9 +59,9 @@ def plan(
     overrides: Mapping[str, object],
 ) -> list[Trial]:
     """Model by model, since a local server holds one at a time."""
-    if not isinstance(repeats, int) or repeats < 1:
+    if not isinstance(repeats, Integral) or repeats < 1:
         raise CodeGemError(f"repeats takes a whole number of at least 1, not {repeats!r}.")
-    if not isinstance(seconds, int | float) or not 0 < seconds < float("inf"):
+    if not isinstance(seconds, Real) or not 0 < seconds < float("inf"):
         raise CodeGemError(f"seconds takes a number above 0, not {seconds!r}.")
     by_model = _settings_by_model(models, overrides)
     chosen = _chosen_tasks(tasks, need_solutions=SCRIPTED in by_model)
@@ -80,13 +81,14 @@ def _settings_by_model(
     if overrides.get("mode", "auto") != "auto":
         raise CodeGemError("Nobody approves calls in a bench, so it runs only in mode auto. Leave mode out.")
     usual = Settings.load(UNATTENDED, overrides)
-    names = _listed(usual.model or [] if models is None else models)
+    names = _listed(usual.model if models is None else models)
     if not names or not all(name and isinstance(name, str) for name in names):
         raise CodeGemError(
             f"Name the models to try. `{SCRIPTED}` plays the reference solutions, and needs none."
         )
-    address = {"base_url": overrides.get("base_url") if "model" not in overrides else None}
-    by_model = {name: usual.updated({"model": name, **address}) for name in names}
+    # An address that comes with no model of its own is meant for these.
+    address = None if "model" in overrides else overrides.get("base_url")
+    by_model = {name: usual.updated({"model": name, "base_url": address}) for name in names}
     if len({each.provider for each in by_model.values() if each.base_url} & set(SERVICES)) > 1:
         raise CodeGemError(
             "One base_url cannot serve several providers. Give each its own variable, such as LLAMACPP_HOST."
@@ -105,10 +107,9 @@ def _portable(model: str) -> str:
     return model
 
 
-def _chosen_tasks(wanted: Any, *, need_solutions: bool) -> list[Task]:
-    tasks = [
-        task for each in _listed(packaged_names() if wanted is None else wanted) for task in find_tasks(each)
-    ]
+def _chosen_tasks(wanted: object, *, need_solutions: bool) -> list[Task]:
+    names = packaged_names() if wanted is None else _listed(wanted)
+    tasks = [task for name in names for task in find_tasks(str(name))]
     if not tasks:
         raise CodeGemError("The list of tasks is empty. Name some, or leave it out for all packaged ones.")
     if twice := [name for name, count in Counter(task.name for task in tasks).items() if count > 1]:
@@ -118,7 +119,7 @@ def _chosen_tasks(wanted: Any, *, need_solutions: bool) -> list[Task]:
     return tasks
 
 
-def _listed(value: Any) -> list[Any]:
+def _listed(value: object) -> list[Any]:
     return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
 
 

@@ -66,13 +66,13 @@ def packaged_names() -> list[str]:
     return [folder.name for folder in _task_folders(PACKAGED)]
 
 
-def find_tasks(wanted: str | os.PathLike[str]) -> list[Task]:
+def find_tasks(wanted: str) -> list[Task]:
     """A packaged task by its name, or else the task in a folder, or else those in its subfolders."""
     if wanted in packaged_names():
         return [load_task(PACKAGED / wanted)]
     folder = Path(wanted).expanduser().resolve()
     if not folder.is_dir():
-        raise CodeGemError(f"{unknown('task', str(wanted), packaged_names())} Or name a folder of your own.")
+        raise CodeGemError(f"{unknown('task', wanted, packaged_names())} Or name a folder of your own.")
     if not (folders := [folder] if (folder / MANIFEST).is_file() else _task_folders(folder)):
         raise CodeGemError(f"Neither {folder} nor a folder in it has a {MANIFEST}. Each task needs one.")
     return [load_task(each) for each in folders]

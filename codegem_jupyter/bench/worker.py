@@ -4,7 +4,7 @@ import asyncio
 import os
 import pickle
 from contextlib import chdir
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from codegem_jupyter.agent import Agent
@@ -53,10 +53,9 @@ class Order:
 
 def is_outage(error: CodeGemError, *, has_started: bool) -> bool:
     """Whether the model was not to be had, as opposed to doing badly."""
-    is_its_doing = not isinstance(error, ModelError) or isinstance(
-        error, BadReplyError | ContextOverflowError
-    )
-    return not (has_started and is_its_doing)
+    if not has_started:
+        return True
+    return isinstance(error, ModelError) and not isinstance(error, BadReplyError | ContextOverflowError)
 
 
 def main() -> None:
@@ -68,18 +67,16 @@ def main() -> None:
 
 
 async def _carry_out(order: Order) -> Effort:
-    agent = Agent(root=order.project, session="bench", host=Host(_kernel(order)))
+    kernel = _Kernel(order.kernel, order.project) if order.kernel else None
+    agent = Agent(root=order.project, session="bench", host=Host(kernel))
     agent.settings = order.settings
     clock = _Clock(asyncio.timeout(SECONDS_TO_START), order.seconds - order.so_far.seconds)
     try:
         async with clock.timeout:
             return order.so_far.plus(await agent.take_turn(Prompt(order.prompt), clock))
     except TimeoutError:
-        error = CodeGemError(
-            f"Not done within {order.seconds:g} s."
-            if clock.has_started
-            else "The model took too long to load."
-        )
+        late = f"Not done within {order.seconds:g} s." if clock.has_started else "The model did not load."
+        error = CodeGemError(late)
     except CodeGemError as failure:
         error = failure
     finally:
@@ -106,21 +103,16 @@ class _Clock:
         return None
 
 
-@dataclass
 class _Kernel:
-    names: dict[str, object] = field(default_factory=lambda: {"__name__": "__main__"})
+    """Stands in for a notebook's kernel in which `code` has run."""
+
+    def __init__(self, code: bytes, project: Path) -> None:
+        self._names: dict[str, object] = {"__name__": "__main__"}
+        with chdir(project):
+            exec(compile(code, KERNEL, "exec"), self._names)
 
     def variables(self) -> dict[str, object]:
-        return {name: value for name, value in self.names.items() if not name.startswith("_")}
+        return {name: value for name, value in self._names.items() if not name.startswith("_")}
 
     def recent_cells(self) -> list[str]:
         return []
-
-
-def _kernel(order: Order) -> _Kernel | None:
-    if order.kernel is None:
-        return None
-    kernel = _Kernel()
-    with chdir(order.project):
-        exec(compile(order.kernel, KERNEL, "exec"), kernel.names)
-    return kernel

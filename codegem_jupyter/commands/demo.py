@@ -41,9 +41,7 @@ async def demo(desk: Desk, user: User, *, model: str | None = None) -> str:
         except NoModelError as error:
             if model:
                 raise
-            user.show(
-                Notice(f"No model can be had, so a recording plays, with real tools and tests.\n{error}")
-            )
+            user.show(Notice(f"{error}\nWith no model, a recording plays. The tools and tests are real."))
     verdict = await _repair(task, replace(settings, model=SCRIPTED), user)
     return f"{verdict}\nThat was a scripted replay. `doctor` tells you how to get a model."
 
@@ -66,9 +64,7 @@ async def _repair(task: Task, settings: Settings, user: User) -> str:
         user.show(Progress("Judging by the original tests"))
         verdict = await judge(task, project)
     if not verdict.passed:
-        raise CodeGemError(
-            f"✗ Not repaired. {verdict.fault}\nTry again, or with a larger model: --model NAME"
-        )
+        raise CodeGemError(f"✗ Not repaired: {verdict.fault}\nTry again, or name a larger --model.")
     return f"✓ Repaired: the judge ran {counted(verdict.tests, 'reference test')}, and all of them pass."
 
 

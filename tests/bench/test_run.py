@@ -59,11 +59,19 @@ def test_resume_recalls_the_marker_in_a_new_process_and_from_no_file(fake_openai
     assert (run.passed, run.steps) == (False, 4)
 
 
+def test_a_tasks_kernel_is_described_to_the_model_and_a_broken_one_voids_the_run(fake_openai, own_task):
+    fake_openai.play("Nothing to do.")
+    run_on(fake_openai, write_all(own_task, {"kernel.py": "prices = [1, 2]"}))
+    assert "prices: list" in fake_openai.requests[0]["messages"][1]["content"]
+    [run] = run_on(fake_openai, write_all(own_task, {"kernel.py": "1 / 0"})).itertuples()
+    assert "ZeroDivisionError" in run.error
+
+
 def test_the_time_limit_fails_a_run(recording, own_task):
     model = recording({PROMPT: [FIX, call("bash", command="sleep 600"), "Done."]})
     [run] = bench.run(model, own_task, seconds=0.5).itertuples()
     assert (run.passed, run.error) == (False, "Not done within 0.5 s.")
-    assert run.steps >= 1
+    assert run.seconds > 0
 
 
 async def test_stopping_ends_the_run_and_keeps_what_had_finished(recording, own_task, tmp_path, scratch):

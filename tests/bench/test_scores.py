@@ -5,7 +5,7 @@ import sys
 import pandas as pd
 import pytest
 
-from codegem_jupyter import bench
+from codegem_jupyter import CodeGemError, bench
 from codegem_jupyter.bench.scores import Run, wilson
 
 
@@ -50,6 +50,11 @@ def test_a_recording_gets_no_score(runs):
 def test_runs_that_went_through_csv_give_the_same_summary(runs):
     assert bench.summary(pd.read_csv(io.StringIO(runs.to_csv()))).equals(bench.summary(runs))
     assert bench.summary(runs[:0]).empty
+
+
+def test_another_table_is_refused(runs):
+    with pytest.raises(CodeGemError, match="no column task"):
+        bench.summary(bench.summary(runs))
 
 
 def test_importing_the_bench_is_light():

@@ -40,9 +40,9 @@ def test_a_manifest_from_windows_reads_the_same(own_task):
 
 def test_a_folder_may_hold_several_tasks(own_task):
     shutil.copytree(own_task, own_task.with_name("again"))
-    assert [task.name for task in find_tasks(own_task.parent)] == ["again", "double"]
+    assert [task.name for task in find_tasks(str(own_task.parent))] == ["again", "double"]
     with pytest.raises(CodeGemError, match=r"has a task\.toml"):
-        find_tasks(own_task / "project")
+        find_tasks(f"{own_task}/project")
 
 
 def test_a_copy_keeps_scripts_runnable_and_holds_no_link_or_cache(own_task, tmp_path):

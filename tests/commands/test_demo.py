@@ -26,7 +26,7 @@ def test_without_a_model_it_says_why_and_plays_the_recording(demo):
     assert status == 0
     told = [
         "Using embedded/gemma-4-e2b, after a download of 3.3 GB",
-        "No model can be had",
+        "Cannot reach Hugging Face",
         "Scripted replay",
     ]
     places = [err.index(words) for words in (*told, "✗ bash", "+    return round(price * (1", "✓ bash")]
