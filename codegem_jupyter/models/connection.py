@@ -115,7 +115,7 @@ class Connection:
                 method, url + path, content=body, headers=self.headers, timeout=limit
             )
             try:
-                response = await self._client.send(request, stream=True)
+                response = await self._deliver(request)
             except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
                 cause = "" if is_loopback(url) else f" ({str(error) or 'timed out'})"
                 continue
@@ -124,6 +124,13 @@ class Connection:
         # A distant server that has answered before will be back; a local one has been stopped.
         failure = BusyError if self._has_answered and not is_loopback(url) else UnreachableError
         raise failure(f"{self.service.title} does not answer at {self.address}{cause}. {self.service.cure}")
+
+    async def _deliver(self, request: httpx.Request) -> httpx.Response:
+        try:
+            return await self._client.send(request, stream=True)
+        except (httpx.RemoteProtocolError, httpx.ReadError, httpx.WriteError):
+            # llama.cpp closes a kept connection after a stream, and a quick next request can race with that.
+            return await self._client.send(request, stream=True)
 
     async def _read(self, response: httpx.Response) -> bytes:
         content = bytearray()

@@ -1,6 +1,7 @@
 """What each OpenAI-compatible server says of its models. The protocol itself gives only their names."""
 
 from dataclasses import replace
+from pathlib import PurePath
 from typing import Any
 from urllib.parse import quote
 
@@ -22,7 +23,9 @@ async def offers(connection: Connection) -> list[Offer]:
         return [_from_lmstudio(model) for model in loaded_first]
     listed = [_from_listing(model) for model in (await connection.fetch("/models"))["data"] or ()]
     if provider == "llamacpp" and len(listed) == 1:
-        return [_with_props(listed[0], await _optional(connection, "/../props"))]
+        name = listed[0].name  # the file's path, unless the server was given an alias
+        short = replace(listed[0], name=PurePath(name).name if name.endswith(".gguf") else name)
+        return [_with_props(short, await _optional(connection, "/../props"))]
     return [offer for offer in listed if "embed" not in offer.name.lower()]
 
 

@@ -16,6 +16,7 @@ from codegem_jupyter.models.calls import new_call_id
 VERSION = 1
 MAX_BYTES = 64 * 2**20
 
+_KINDS = {int: "a whole number", str: "text", list: "a list", dict: "an object"}
 _FEW_WORDS = re.compile(r"(?:\S+\s*){1,8}|\s+")
 
 
@@ -113,5 +114,5 @@ def _decode(reply: Any) -> Reply:
 
 def _typed(value: Any, kind: type) -> Any:
     if not isinstance(value, kind):
-        raise TypeError(f"found {json.dumps(value)[:40]} in place of a {kind.__name__}")
+        raise TypeError(f"found {json.dumps(value)[:40]} in place of {_KINDS[kind]}")
     return value

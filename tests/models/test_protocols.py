@@ -144,6 +144,12 @@ async def test_a_busy_server_is_asked_again_after_the_delay_that_it_names(fake, 
     assert [retry.delay > 0 for retry in talk.seen(Retrying)] == [True, False, True]
 
 
+async def test_a_kept_connection_that_the_server_has_closed_costs_no_wait(fake, talk_to):
+    fake.play(Response([], status=0), "Hello.")
+    talk = talk_to(fake)
+    assert ((await talk.ask("Hi")).text, talk.seen(Retrying)) == ("Hello.", [])
+
+
 async def test_retries_end(fake, talk_to):
     fake.play(*[whole("busy", 503)] * 9)
     with pytest.raises(ModelError, match=r"503: busy.*try 5 of 5"):

@@ -59,6 +59,11 @@ async def test_discovery_reads_the_real_window_and_abilities(real, talk_to):
     )
 
 
+async def test_a_bare_llamacpp_is_named_for_its_file(real_llamacpp, small_gguf, talk_to):
+    talk = await talk_to(real_llamacpp, model="llamacpp").start()
+    assert talk.model.name == f"llamacpp/{small_gguf.name}"
+
+
 async def test_scripted_calls_come_through_the_servers_own_parser(forced, talk_to):
     command = 'echo "naïve"\nls'
     forced.play(call("read", path="calc.py"), call("bash", command=command, timeout=5), "Done.")
@@ -136,7 +141,7 @@ async def test_thinking_is_not_asked_of_a_model_that_has_none(forced_ollama, tal
 async def test_a_call_cut_off_by_the_output_limit_is_never_returned(forced, talk_to):
     forced.play(call("bash", command="echo " + "1 2 3 " * 20), call("bash", command="ls"))
     talk = await talk_to(forced).start()
-    talk.model.capabilities = replace(talk.model.capabilities, output=40)
+    talk.model.capabilities = replace(talk.model.capabilities, output=60)
     assert spelled(await talk.ask("Count")) == [("bash", {"command": "ls"})]
     assert "too long" in forced.requests[1]["messages"][-1]["content"]
 

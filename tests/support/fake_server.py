@@ -19,7 +19,7 @@ class Response:
     """Exact bytes, for a script that needs more than a well-formed reply."""
 
     chunks: list
-    status: int = 200
+    status: int = 200  # 0: close the connection without a word
     headers: dict = field(default_factory=dict)
     then: str = "end"  # or "drop" the connection, or "hang" until the client leaves
 
@@ -112,6 +112,9 @@ class _Handler(BaseHTTPRequestHandler):
         received = Received(self.path, {name.lower(): value for name, value in self.headers.items()}, content)
         owner.received.append(received)
         response = owner.respond(received)
+        if not response.status:
+            self.close_connection = True
+            return
         self.send_response(response.status)
         for name, value in {"transfer-encoding": "chunked", **response.headers}.items():
             self.send_header(name.replace("_", "-"), value)

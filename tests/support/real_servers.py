@@ -121,7 +121,8 @@ class Relay(LoopbackServer):
 
         super().__init__()
         self.server, self.script = server, []
-        self._client = httpx.Client(base_url=server.root, trust_env=False, timeout=300)
+        unpooled = httpx.Limits(max_keepalive_connections=0)  # llama.cpp closes a connection after a stream
+        self._client = httpx.Client(base_url=server.root, trust_env=False, timeout=300, limits=unpooled)
 
     def play(self, *steps):
         """Queue replies: each is text, or one `call(...)`."""
@@ -175,6 +176,7 @@ def _force_on_llamacpp(body, reply):
 
 
 def _force_on_ollama(body, reply):
+    body["options"]["temperature"] = 0  # a schema leaves the model free to add white space
     if not reply.calls:
         return body | {"format": {"const": reply.text}}
     (call,) = reply.calls
