@@ -101,7 +101,9 @@ def _faster(work: str, ours: float, peer: float | None, times: int) -> Row:
     return Row(work, ours, peer, "s", f"{times}× faster" if times > 1 else "level", met)
 
 
-def quality_rows(data: Path, peers: Peers = NO_PEERS, vectors: bool = True, folder: Path | None = None) -> list[Row]:
+def quality_rows(
+    data: Path, peers: Peers = NO_PEERS, vectors: bool = True, folder: Path | None = None
+) -> list[Row]:
     """Scores the queries in `data`/search/queries.json. A `folder` keeps the packages and our vectors."""
     corpora = json.loads((data / "search/queries.json").read_bytes())["corpora"]
     with tempfile.TemporaryDirectory() as scratch:
@@ -140,7 +142,7 @@ def ndcg_at_10(ranking: list[str], relevant: set[str]) -> float:
 
 
 def _quality(tool: str, python: str, model: str, corpora: list[Any], folder: Path) -> tuple[float, float]:
-    judged = []
+    judged: list[tuple[list[str], set[str]]] = []
     for corpus in corpora:
         root, queries = _fetched(corpus, folder), corpus["queries"]
         job = {"measure": "rankings", "root": str(root), "model": model}

@@ -31,7 +31,7 @@ class Ours:
 
 class Superqode:
     def __init__(self, root: str, model: str) -> None:
-        from superqode.codegem.retrieval import CodeGemIndex
+        from superqode.codegem.retrieval import CodeGemIndex  # type: ignore[import-not-found]
 
         config = {"provider": "sentence-transformers", "model": model, "device": "cpu", "dimensions": 256}
         self.index = CodeGemIndex(Path(root), config)
@@ -45,7 +45,7 @@ class Superqode:
 
 class Semble:
     def __init__(self, root: str, model: str) -> None:
-        from semble import SembleIndex
+        from semble import SembleIndex  # type: ignore[import-not-found]
 
         self.index = SembleIndex.from_path(root, model_path=model)
 

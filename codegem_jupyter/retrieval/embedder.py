@@ -24,8 +24,7 @@ BATCH_CHARS = (800, 50_000)
 class Embedder:
     def __init__(self, encoder: Encoder, store: Store) -> None:
         self.encoder, self._store = encoder, store
-        self.is_warm = False  # the last call succeeded, and the model is still loaded
-        self.failure: CodeGemError | None = None  # why the last call did not
+        self.failure: CodeGemError | None = None  # why the last job failed, if it did
         self._jobs: deque[Job] = deque()
         self._backlog: deque[int] = deque()
         self._in_flight = self._aborts = 0
@@ -33,6 +32,8 @@ class Embedder:
         self._changed = threading.Condition()
         self._thread: threading.Thread | None = None
         self._is_closed = False
+        self._resting = threading.Event()
+        self._resting.set()
 
     @property
     def remaining(self) -> int:
@@ -62,14 +63,19 @@ class Embedder:
             while self._jobs:
                 self._jobs.pop()[1].set_exception(CodeGemError("The encoder was stopped."))
             self._aborts += 1
-            self.is_warm = False
+        # A job that has just been taken may yet start the worker. A request to a server is left to run out.
+        for _ in range(10):
+            was_resting = self._resting.is_set()
             self.encoder.close()
+            if was_resting:
+                break
+            self._resting.wait(0.02)
 
     def close(self) -> None:
         with self._changed:
             self._is_closed = True
-            self.abort()
             self._changed.notify()
+        self.abort()
 
     def _wake(self) -> None:
         if not self._thread:
@@ -85,14 +91,15 @@ class Embedder:
                 result = job()
             except Exception as error:  # noqa: BLE001 - whoever waits on this thread must hear of it
                 failure = error if isinstance(error, CodeGemError) else CodeGemError(repr(error))
-                if aborts == self._aborts:
-                    self.is_warm, self.failure = False, failure
+                if aborts == self._aborts:  # and not merely stopped
+                    self.failure = failure
                     self.fill([])
                 future.set_exception(failure)
             else:
-                self.is_warm, self.failure = aborts == self._aborts, None
+                self.failure = None
                 future.set_result(result)
             self._in_flight = 0
+            self._resting.set()
 
     def _next_job(self) -> Job | None:
         """None once closed or long idle, and then the encoder is let go."""
@@ -102,6 +109,7 @@ class Embedder:
                 self.abort()
                 self._thread = None
                 return None
+            self._resting.clear()
             return self._jobs.popleft() if self._jobs else (self._embed_a_batch, Future())
 
     def _embed_a_batch(self) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from filelock import FileLock, Timeout
@@ -20,6 +21,13 @@ from codegem_jupyter.retrieval.store import Floats, Store
 from codegem_jupyter.retrieval.words import query_identifiers, query_terms
 
 
+class Request(NamedTuple):
+    query: str
+    limit: int
+    within: Sequence[str] | None  # a resolved scope
+    fill: bool
+
+
 class Engine:
     def __init__(self, root: Path, scope: Sequence[str], path: Path, encoder: Encoder | None) -> None:
         self.store = Store(path)
@@ -32,20 +40,15 @@ class Engine:
             self._semantic.close()
         self.store.close()
 
-    def find(self, query: str, limit: int, within: Sequence[str] | None, fill: bool, watch: Watch) -> Results:
-        mirror, semantic = self._mirror, self._semantic
+    def find(self, request: Request, watch: Watch) -> Results:
         with self._exclusively(watch):
-            catalog = mirror.refresh(watch)
-        if not len(catalog):
-            return Results([], Coverage(0, 0, "There is no source code or prose in the scope."))
-        vector = semantic.query_vector(catalog, query, watch) if semantic else None
+            catalog = self._mirror.refresh(watch)
+            if not (self._semantic and (asked := self._semantic.ask(catalog, request.query))):
+                return self._results(request, None, watch)
+        vector = self._semantic.answer(asked, watch)  # may wait for the model, so others may search meanwhile
         with self._exclusively(watch):
-            ranked, hits = self._search(mirror.reload(), query, vector, within, limit)
-            if len(hits) < len(ranked):  # a file has changed since it was read
-                ranked, hits = self._search(mirror.refresh(watch), query, vector, within, limit)
-            if fill and semantic:
-                semantic.fill(mirror.catalog, [best.file for best in ranked])
-            return Results(hits, self.coverage(is_unused=vector is None))
+            self._mirror.reload()
+            return self._results(request, vector, watch)
 
     def update(self, watch: Watch) -> list[FileRow]:
         with self._exclusively(watch):
@@ -61,6 +64,8 @@ class Engine:
 
     def coverage(self, is_unused: bool = False) -> Coverage:
         catalog = self._mirror.catalog
+        if not len(catalog):
+            return Coverage(0, 0, "No source code or prose has been found in the scope.")
         if not self._semantic:
             return Coverage(len(catalog), 0, "Searching by words alone, as embedding_model is `none`.")
         return self._semantic.coverage(catalog, is_unused)
@@ -77,13 +82,21 @@ class Engine:
         with held:
             yield
 
+    def _results(self, request: Request, vector: Floats | None, watch: Watch) -> Results:
+        ranked, hits = self._search(self._mirror.catalog, request, vector)
+        if len(hits) < len(ranked):  # a file has changed since it was read
+            ranked, hits = self._search(self._mirror.refresh(watch), request, vector)
+        if request.fill and self._semantic:
+            self._semantic.fill(self._mirror.catalog, [best.file for best in ranked])
+        return Results(hits, self.coverage(is_unused=vector is None))
+
     def _search(
-        self, catalog: Catalog, query: str, vector: Floats | None, within: Sequence[str] | None, limit: int
+        self, catalog: Catalog, request: Request, vector: Floats | None
     ) -> tuple[list[Ranked], list[Hit]]:
         if not len(catalog):
             return [], []
-        meaning = self._semantic.meaning(catalog, vector) if self._semantic else None
-        ranked = rank(catalog, self._evidence(catalog, query, within), meaning, limit)
+        meaning = self._semantic.meaning(catalog, vector) if self._semantic and vector is not None else None
+        ranked = rank(catalog, self._evidence(catalog, request.query, request.within), meaning, request.limit)
         return ranked, [hit for best in ranked if (hit := self._hit(catalog, best))]
 
     def _evidence(self, catalog: Catalog, query: str, within: Sequence[str] | None) -> Evidence:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 from codegem_jupyter.errors import CodeGemError
 from codegem_jupyter.folders import state_folder
 from codegem_jupyter.retrieval.encoders import open_encoder
-from codegem_jupyter.retrieval.engine import Engine
+from codegem_jupyter.retrieval.engine import Engine, Request
 from codegem_jupyter.retrieval.progress import OnProgress, Watch, progress_bars
 from codegem_jupyter.retrieval.results import Coverage, FileRow, Hit, Results
 from codegem_jupyter.retrieval.sources import resolved_scope
@@ -110,7 +110,8 @@ class CodeIndex:
             raise CodeGemError(f"limit must be a whole number of at least 1, not {limit!r}.")
         query = printable(query.strip()[:MAX_QUERY_CHARS])
         within = resolved_scope(self.root, [str(under)]) if under else None
-        return self._run(lambda engine: engine.find(query, limit, within, fill, Watch(progress, cancel)))
+        request = Request(query, limit, within, fill)
+        return self._run(lambda engine: engine.find(request, Watch(progress, cancel)))
 
     def coverage(self) -> Coverage:
         """How many of the chunks that the last search or build saw have a vector by now."""

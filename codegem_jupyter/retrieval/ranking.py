@@ -144,7 +144,7 @@ def _name_parts(path: str) -> list[str]:
 
 def _weights(catalog: Catalog, query: str) -> Floats:
     asked = [bool(asks.search(query)) for asks in (_ASKS_FOR_PROSE, *(asks for _, _, asks in _SIDELINES))]
-    return np.where(asked, 1, _roles(catalog)).min(axis=1).astype(np.float32)
+    return np.asarray(np.where(asked, 1, _roles(catalog)).min(axis=1), np.float32)
 
 
 @lru_cache(maxsize=1)

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from concurrent.futures import wait
+from concurrent.futures import Future, wait
 
 import numpy as np
 
@@ -33,24 +33,27 @@ class SemanticTier:
     def has_vector(self, catalog: Catalog) -> Flags:
         return self._vectors.of(catalog)[1] >= 0
 
-    def query_vector(self, catalog: Catalog, query: str, watch: Watch) -> Floats | None:
-        """None where the vectors are too few to be worth the wait, or the encoder cannot be had."""
-        embedded, embedder = self.has_vector(catalog).sum(), self._embedder
-        is_worth_it = embedded >= (1 if embedder.is_warm else max(1, WORTH_WAITING * len(catalog)))
-        if not is_worth_it or self._obstacle():
+    def ask(self, catalog: Catalog, query: str) -> Future[Floats] | None:
+        """Start encoding `query`, unless the vectors are too few to wait for or there is no encoder."""
+        embedded = self.has_vector(catalog).sum()
+        needed = 1 if self._encoder.is_warm else max(1, WORTH_WAITING * len(catalog))
+        if embedded < needed or self._obstacle():
             return None
-        future = embedder.submit(lambda: self._encoder.encode([query]))
+        return self._embedder.submit(lambda: self._encoder.encode([query])[0])
+
+    def answer(self, future: Future[Floats], watch: Watch) -> Floats | None:
+        """The query's vector, unless the encoder fails or takes too long."""
         deadline = time.monotonic() + LONGEST_WAIT_SECONDS
         while not wait([future], POLL_SECONDS).done:
             # An encoder that failed last time is tried again, but not waited for.
-            if embedder.failure or time.monotonic() > deadline:
+            if self._embedder.failure or time.monotonic() > deadline:
                 return None
             watch.report(f"Waiting for {self._encoder.model}")
-        return None if future.exception() else future.result()[0]
+        return None if future.exception() else future.result()
 
-    def meaning(self, catalog: Catalog, query_vector: Floats | None) -> Meaning | None:
+    def meaning(self, catalog: Catalog, query_vector: Floats) -> Meaning | None:
         matrix, rows = self._vectors.of(catalog)
-        return None if query_vector is None or (rows < 0).all() else Meaning(query_vector, matrix, rows)
+        return None if (rows < 0).all() else Meaning(query_vector, matrix, rows)
 
     def fill(self, catalog: Catalog, likely: Sequence[int]) -> None:
         """Embed what is missing in the background, beginning with the files numbered in `likely`."""
@@ -94,7 +97,7 @@ class SemanticTier:
 
     def _obstacle(self) -> str:
         """What keeps the encoder from starting unasked."""
-        if self._embedder.is_warm:
+        if self._encoder.is_warm:
             return ""
         try:
             self._encoder.check_installed()

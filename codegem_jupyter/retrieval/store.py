@@ -164,7 +164,8 @@ class Store:
     def _affordable(self, phrases: list[str]) -> list[str]:
         count = "SELECT count(*) FROM (SELECT 1 FROM words(?) LIMIT ?)"
         sizes = sorted((self._rows(count, phrase, MOST_ROWS_SCORED)[0][0], phrase) for phrase in phrases)
-        kept, rows = [], 0
+        kept: list[str] = []
+        rows = 0
         for size, phrase in sizes:
             if size and (not kept or rows + size <= MOST_ROWS_SCORED):
                 kept.append(phrase)

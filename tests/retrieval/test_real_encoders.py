@@ -5,14 +5,15 @@ import os
 import subprocess
 import sys
 import threading
-import time
 from concurrent.futures import CancelledError
 from pathlib import Path
 
 import httpx
 import psutil
 import pytest
+from huggingface_hub import hf_hub_download, snapshot_download
 from support.children import is_alive
+from support.lab import eventually
 from support.needs import need_module
 
 from codegem_jupyter import CodeGemError
@@ -49,11 +50,6 @@ def workers(parent=None):
     ]
 
 
-def wait_until(is_so):
-    while not is_so():
-        time.sleep(0.02)
-
-
 def test_embeddinggemma_builds_then_searches_offline_and_leaves_when_idle(open_index, write, monkeypatch):
     write(SHOP)
     with open_index(embedding_model=GEMMA) as index:
@@ -65,11 +61,11 @@ def test_embeddinggemma_builds_then_searches_offline_and_leaves_when_idle(open_i
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     write({"e.py": "def resize(picture):\n    return picture.thumbnail((64, 64))\n"})
     assert answers(index) == QUESTIONS
-    wait_until(lambda: index.coverage().embedded == 5)
+    eventually(lambda: index.coverage().embedded == 5)
 
     monkeypatch.setattr(embedder, "IDLE_SECONDS", 0.1)
     assert index.find("shrink an image").hits[0].path == "e.py"
-    wait_until(lambda: not workers())
+    eventually(lambda: not workers())
 
 
 def test_the_tuned_model_agrees_with_the_stock_one_in_float32():
@@ -117,21 +113,28 @@ def test_cancelling_a_build_ends_a_worker_that_is_loading(open_index, write):
     assert not workers()
 
 
+def test_closing_straight_after_a_search_leaves_no_worker(open_index, write):
+    hf_hub_download(GEMMA, "model.safetensors")
+    write(SHOP)
+    for _ in range(10):
+        with open_index(embedding_model=GEMMA) as index:
+            assert index.find("basket").coverage.note == "The rest are being embedded."
+        assert not workers()
+
+
 def test_the_worker_ends_with_a_killed_parent(write):
     write(SHOP)
     script = "import codegem_jupyter; codegem_jupyter.CodeIndex().update()"
     with subprocess.Popen([sys.executable, "-c", script]) as parent:
-        wait_until(lambda: workers(parent.pid))
+        eventually(lambda: workers(parent.pid))
         [worker] = workers(parent.pid)
         parent.kill()
-    wait_until(lambda: not is_alive(worker.pid))
+    eventually(lambda: not is_alive(worker.pid))
 
 
 @pytest.fixture(scope="session")
 def ollama_with_minilm(real_ollama):
     """Ollama converts the model from its Hugging Face files."""
-    from huggingface_hub import snapshot_download
-
     wanted = ["model.safetensors", "*.json"]
     folder = Path(snapshot_download(MINILM, allow_patterns=wanted))
     files = {}

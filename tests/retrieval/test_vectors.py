@@ -2,12 +2,12 @@
 
 import random
 import threading
-import time
 from concurrent.futures import CancelledError
 
 import psutil
 import pytest
 from support.fake_server import closed_port
+from support.lab import eventually
 
 from codegem_jupyter import CodeGemError
 from codegem_jupyter.retrieval import embedder, semantic
@@ -23,11 +23,6 @@ def functions(count, word="step"):
 
 def embedded(index):
     return sum(row.embedded for row in index.update())
-
-
-def wait_until(is_so):
-    while not is_so():
-        time.sleep(0.01)
 
 
 @pytest.fixture
@@ -106,7 +101,7 @@ def test_a_search_answers_at_once_and_vectors_follow_likely_hits_first(open_hybr
     assert results.hits[0].path == "m.py"
     assert str(results.coverage) == "0 of 21 chunks embedded. The rest are being embedded."
     go.set()
-    wait_until(lambda: index.coverage().embedded == 21)
+    eventually(lambda: index.coverage().embedded == 21)
     assert encoder.texts[0].startswith("def drive")
 
 
@@ -174,7 +169,7 @@ def test_a_search_outlives_its_encoder_and_says_so(open_hybrid, write, encoder):
     assert "words alone" in results.coverage.note
     assert "out of memory" in results.coverage.note
     encoder.reply = None
-    wait_until(lambda: index.find("vehicle").hits)
+    eventually(lambda: index.find("vehicle").hits)
 
 
 def test_a_server_that_is_down_is_named(open_hybrid, write):

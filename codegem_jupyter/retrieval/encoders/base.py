@@ -22,6 +22,7 @@ class Encoder(ABC):
         self.dimensions = settings.embedding_dimensions
         # Vectors can be compared only within one space.
         self.space = f"{model} {self.dimensions} {server}".rstrip()
+        self.is_warm = False  # it has answered, and has not been closed since
 
     def check_installed(self) -> None:  # noqa: B027
         """Raise if a library is missing."""
@@ -46,15 +47,16 @@ class Encoder(ABC):
             raise CodeGemError(
                 f"{self.model} gave no usable vectors. Set embedding_model to an embedding model."
             )
+        self.is_warm = True
         vectors /= lengths
         return vectors
 
     @abstractmethod
     def _encode(self, batch: Batch) -> ArrayLike: ...
 
-    @abstractmethod
     def close(self) -> None:
         """Free what the encoder holds. A later call takes it up again."""
+        self.is_warm = False
 
 
 def is_gemma(model: str) -> bool:

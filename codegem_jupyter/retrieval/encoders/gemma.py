@@ -8,6 +8,7 @@ import gc
 import json
 import math
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -53,7 +54,7 @@ def fastest_dtype(device: torch.device) -> torch.dtype:
 
 class TextTower(InputModule):
     def __init__(self, folder: Path, device: torch.device, dtype: torch.dtype) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.device, self.dtype = device, dtype
         self.weights_file = folder / "model.safetensors"
         self.vocabulary = Tokenizer.from_file(str(folder / "tokenizer.json"))
@@ -82,11 +83,11 @@ class TextTower(InputModule):
             attention_mask={"full_attention": None, "sliding_attention": None},
             lengths=lengths,
         ).last_hidden_state[0]
-        return torch.stack([text.float().mean(0) for text in states.split(lengths)])
+        return torch.stack([text.float().mean(0) for text in torch.split(states, lengths)])
 
     def _look_up(self, tokens: list[int]) -> Tensor:
         """Half of the weights are this table. Mapped only for a moment, it never fills the memory."""
-        with safe_open(self.weights_file, "pt") as weights:  # type: ignore[no-untyped-call]
+        with safe_open(self.weights_file, "pt") as weights:
             rows: Tensor = weights.get_tensor("language_model.embed_tokens.weight")[tokens].float()
         return rows * math.sqrt(rows.shape[1])
 
@@ -141,7 +142,7 @@ def _attend_text_by_text(
     _module: nn.Module, query: Tensor, key: Tensor, value: Tensor, _mask: None, **options: Any
 ) -> tuple[Tensor, None]:
     """Attention within each text. The tensors are (1, heads, tokens, width)."""
-    texts = zip(*(part.split(options["lengths"], dim=2) for part in (query, key, value)), strict=True)
-    attend = nn.functional.scaled_dot_product_attention
-    outputs = [attend(*text, scale=options["scaling"], enable_gqa=True).transpose(1, 2) for text in texts]
+    attend = partial(nn.functional.scaled_dot_product_attention, scale=options["scaling"], enable_gqa=True)
+    by_text = (torch.split(part, options["lengths"], dim=2) for part in (query, key, value))
+    outputs = [output.transpose(1, 2) for output in map(attend, *by_text)]
     return torch.cat(outputs, dim=1), None

@@ -18,6 +18,11 @@ from codegem_jupyter.settings import Settings
 from codegem_jupyter.workspace.secrets import child_environment
 
 WEIGHT_FILES = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin")
+WORKER_VARIABLES = {
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    # On a busy machine, OpenMP's threads would otherwise spend their turns spinning for one another.
+    "GOMP_SPINCOUNT": "10000",
+}
 
 
 class ProcessEncoder(Encoder):
@@ -28,7 +33,7 @@ class ProcessEncoder(Encoder):
         self._worker: subprocess.Popen[bytes] | None = None
 
     def check_installed(self) -> None:
-        if not self._worker and not (find_spec("sentence_transformers") and find_spec("torch")):
+        if not (find_spec("sentence_transformers") and find_spec("torch")):
             raise missing_extra("Search by meaning", "semantic")
 
     def is_downloaded(self) -> bool:
@@ -51,6 +56,7 @@ class ProcessEncoder(Encoder):
         return list(self._ask({"batch": batch, "may_download": False}))
 
     def close(self) -> None:
+        super().close()
         if worker := self._worker:
             self._worker = None
             worker.kill()
@@ -84,6 +90,6 @@ class ProcessEncoder(Encoder):
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             cwd=make_private(data_folder()),  # in the project, a folder could pose as the model
-            env=child_environment() | {"HF_HUB_DISABLE_TELEMETRY": "1"},
+            env=WORKER_VARIABLES | child_environment(),
             process_group=0 if os.name == "posix" else None,  # out of reach of the kernel's interrupts
         )

@@ -31,6 +31,7 @@ class ServerEncoder(Encoder):
         self._client: httpx.Client | None = None
 
     def close(self) -> None:
+        super().close()
         if client := self._client:
             self._client = None
             client.close()

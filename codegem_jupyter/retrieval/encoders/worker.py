@@ -43,10 +43,10 @@ class Model:
 def choose_device(name: str) -> "torch.device":
     import torch
 
-    available = {"cuda": torch.cuda.is_available, "mps": torch.backends.mps.is_available, "cpu": lambda: True}
+    has = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
     if name == "auto":
-        name = next(kind for kind, is_available in available.items() if is_available())
-    if not available.get(name.partition(":")[0], lambda: False)():
+        name = next(kind for kind in has if has[kind])
+    if not has.get(name.partition(":")[0]):
         raise ValueError(f"PyTorch has no device {name!r} here, but `auto` and `cpu` always work")
     return torch.device(name)
 
