@@ -15,7 +15,8 @@ export interface CellChange {
 }
 
 /** The model sees only a digest of outputs, so the rest need not travel. */
-const OUTPUT_CHARACTERS = 4000;
+const KEPT_AT_EACH_END = 16_000;
+const KEPT_OF_ALL_OUTPUTS = 3_000_000;
 
 export class Documents {
   constructor(
@@ -33,7 +34,13 @@ export class Documents {
   }
 
   cells(path: string): object[] {
-    return [...this.model(path).cells].map(describe);
+    let room = KEPT_OF_ALL_OUTPUTS;
+    const shorten = (text: string | string[]) => {
+      const short = room > 0 ? ends([text].flat().join('')) : '…';
+      room -= short.length;
+      return short;
+    };
+    return [...this.model(path).cells].map(cell => describe(cell, shorten));
   }
 
   selection(context: NotebookPanel['context']): string | undefined {
@@ -60,40 +67,41 @@ export class Documents {
   }
 }
 
-function describe(cell: ICellModel): object {
+type Shorten = (text: string | string[]) => string;
+
+function describe(cell: ICellModel, shorten: Shorten): object {
   const common = { id: cell.id, kind: cell.type, source: cell.sharedModel.getSource() };
   if (!isCodeCellModel(cell)) {
     return { ...common, outputs: [] };
   }
   return {
     ...common,
-    outputs: cell.outputs.toJSON().map(trimmed),
+    outputs: cell.outputs.toJSON().map(output => trimmed(output, shorten)),
     execution_count: cell.executionCount,
     edited: cell.isDirty
   };
 }
 
-function trimmed(output: IOutput): object {
+function trimmed(output: IOutput, shorten: Shorten): object {
   const { output_type, name, ename, evalue, text, data } = output as Record<string, any>;
-  const types = Object.keys(data ?? {});
+  const plainOnly = (type: string) => [type, type === 'text/plain' ? shorten(data[type]) : ''];
   return {
     output_type,
     name,
     ename,
-    evalue: evalue && shortened(evalue),
-    text: text && shortened(text),
-    data: data && Object.fromEntries(types.map(type => [type, type === 'text/plain' ? shortened(data[type]) : '']))
+    evalue: evalue && shorten(evalue),
+    text: text && shorten(text),
+    data: data && Object.fromEntries(Object.keys(data).map(plainOnly))
   };
 }
 
-/** Cuts between lines only: the kernel could not recognise, and mask, half of a secret. */
-function shortened(value: string | string[]): string {
-  const text = [value].flat().join('');
-  if (text.length <= OUTPUT_CHARACTERS) {
+/** Generous, and cut between lines: the kernel could not recognise, and mask, half of a secret. */
+function ends(text: string): string {
+  if (text.length <= 2 * KEPT_AT_EACH_END) {
     return text;
   }
-  const head = text.slice(0, text.lastIndexOf('\n', OUTPUT_CHARACTERS / 2) + 1);
-  const tailStart = text.indexOf('\n', text.length - OUTPUT_CHARACTERS / 2);
+  const head = text.slice(0, text.lastIndexOf('\n', KEPT_AT_EACH_END) + 1);
+  const tailStart = text.indexOf('\n', text.length - KEPT_AT_EACH_END);
   return `${head}…${tailStart < 0 ? '' : text.slice(tailStart)}`;
 }
 
@@ -113,7 +121,10 @@ function verify(model: INotebookModel, changes: CellChange[]): void {
       throw new Error(`the user has just removed cell ${change.after}. Read the notebook again`);
     }
     const cell = cells.get(change.id);
-    if (cell?.getMetadata('editable') === false || (change.new === null && cell?.getMetadata('deletable') === false)) {
+    if (
+      cell?.getMetadata('editable') === false ||
+      (change.new === null && cell?.getMetadata('deletable') === false)
+    ) {
       throw new Error(`the user has locked cell ${change.id}`);
     }
     sources.set(change.id, change.new);

@@ -10,7 +10,9 @@ export function hasFailed(cell: ICellModel): boolean {
   if (!isCodeCellModel(cell) || isPrompt(cell.sharedModel.getSource())) {
     return false;
   }
-  return cell.outputs.toJSON().some(output => output.output_type === 'error' && output.ename !== 'KeyboardInterrupt');
+  return cell.outputs
+    .toJSON()
+    .some(output => output.output_type === 'error' && output.ename !== 'KeyboardInterrupt');
 }
 
 /** The button stays until the cell's error goes. */

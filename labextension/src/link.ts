@@ -9,7 +9,8 @@ import { Signal } from '@lumino/signaling';
 import { Documents } from './documents';
 
 export type Message = { kind: string } & Record<string, any>;
-export type State = 'connecting' | 'ready' | 'no-kernel' | 'not-ipython' | 'not-installed' | 'mismatch' | 'failed';
+export type State =
+  'connecting' | 'ready' | 'no-kernel' | 'not-ipython' | 'not-installed' | 'mismatch' | 'failed';
 
 const PROTOCOL = 1;
 
@@ -127,7 +128,9 @@ export class Link {
   private answer(request: Message): { result: unknown } | { error: string } {
     try {
       const result = this.fulfil(request) ?? null;
-      return new Blob([JSON.stringify(result)]).size > MOST_BYTES ? { error: 'its text exceeds 9 MB' } : { result };
+      return new Blob([JSON.stringify(result)]).size > MOST_BYTES
+        ? { error: 'its text exceeds 9 MB' }
+        : { result };
     } catch (error) {
       return { error: (error as Error).message };
     }

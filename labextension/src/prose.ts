@@ -25,5 +25,7 @@ export const prose: Extension = [
   })),
   EditorView.decorations.compute(['doc'], ({ doc }) => marks(doc)),
   // An apostrophe opens no string here.
-  Prec.highest(EditorState.languageData.of(({ doc }) => (isProse(doc) ? [{ closeBrackets: { brackets: [] } }] : [])))
+  Prec.highest(
+    EditorState.languageData.of(({ doc }) => (isProse(doc) ? [{ closeBrackets: { brackets: [] } }] : []))
+  )
 ];

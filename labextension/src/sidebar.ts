@@ -18,19 +18,36 @@ const EXPLANATIONS: Record<State, [title: string, advice: string]> = {
   ready: ['Opening the chat…', ''],
   connecting: ['Waiting for the kernel…', 'CodeGem connects as soon as the kernel is free.'],
   'no-kernel': ['This notebook has no kernel', 'Start a Python kernel with Kernel ▸ Change Kernel.'],
-  'not-ipython': ['CodeGem needs a Python kernel', 'It runs inside ipykernel. Choose one with Kernel ▸ Change Kernel.'],
+  'not-ipython': [
+    'CodeGem needs a Python kernel',
+    'It runs inside ipykernel. Choose one with Kernel ▸ Change Kernel.'
+  ],
   'not-installed': [
     'This kernel does not have CodeGem',
     'The kernel runs in another environment than JupyterLab. Install CodeGem there too, then restart the kernel.'
   ],
-  mismatch: ['The versions differ', 'Install the same version of CodeGem for JupyterLab and for this kernel.'],
-  failed: ['CodeGem could not start', 'Install it again in this kernel’s environment, then restart the kernel.']
+  mismatch: [
+    'The versions differ',
+    'Install the same version of CodeGem for JupyterLab and for this kernel.'
+  ],
+  failed: [
+    'CodeGem could not start',
+    'Install it again in this kernel’s environment, then restart the kernel.'
+  ]
 };
 
 function explanation(title: string, ...paragraphs: string[]): HTMLElement {
-  const element = (tag: string, textContent: string) => Object.assign(document.createElement(tag), { textContent });
-  const node = Object.assign(document.createElement('div'), { className: 'codegem-explanation', role: 'status' });
-  node.append(gemIcon.element({ tag: 'span' }), element('h3', title), ...paragraphs.map(text => element('p', text)));
+  const element = (tag: string, textContent: string) =>
+    Object.assign(document.createElement(tag), { textContent });
+  const node = Object.assign(document.createElement('div'), {
+    className: 'codegem-explanation',
+    role: 'status'
+  });
+  node.append(
+    gemIcon.element({ tag: 'span' }),
+    element('h3', title),
+    ...paragraphs.map(text => element('p', text))
+  );
   return node;
 }
 
@@ -80,7 +97,10 @@ class ChatView extends Widget {
       this.script = script;
       await this.render(script);
     }
-    this.node.replaceChildren(Object.assign(document.createElement('style'), { textContent: style }), this.chat);
+    this.node.replaceChildren(
+      Object.assign(document.createElement('style'), { textContent: style }),
+      this.chat
+    );
     this.loaded = true;
     this.waiting.splice(0).forEach(message => this.tell(message));
   }

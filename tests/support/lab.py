@@ -15,10 +15,13 @@ from pathlib import Path
 
 import pytest
 
+from codegem_jupyter.models.services import KEY_VARIABLES, SERVICES
 from support.needs import need_module, need_program
 
 PATIENCE = 90  # seconds; only a failing test waits this long
 EXTENSION = Path(__file__).parents[2] / "labextension" / "prebuilt"
+# What other fixtures set for one test, and its kernels have to share.
+TEST_VARIABLES = {"CODEGEM_HOME", *KEY_VARIABLES}.union(*(it.address_variables for it in SERVICES.values()))
 QUIET_CHROMIUM = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 QUIET_LAB = {
     "LabApp": {
@@ -139,11 +142,10 @@ class Notebook:
 class Lab:
     """A browser tab, with `folder` as an empty project for its notebooks."""
 
-    def __init__(self, server, page, folder, home):
+    def __init__(self, server, page, folder):
         self.server = server
         self.page = page
         self.folder = folder
-        self.home = home
 
     def open(self, *cells, name="analysis.ipynb", env=None, kernel=None):
         """Write a notebook and show it. A cell is code, or a (kind, source) pair; ids are `c0`, `c1`…
@@ -163,7 +165,7 @@ class Lab:
             "argv": [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"],
             "display_name": "Python 3",
             "language": "python",
-            "env": {"CODEGEM_HOME": str(self.home), **(env or {})},
+            "env": {name: os.environ[name] for name in TEST_VARIABLES if name in os.environ} | (env or {}),
         }
         write_json(self.server.folder / "data/kernels/python3/kernel.json", spec | (kernel or {}))
         return self.show(name)
@@ -192,9 +194,8 @@ class Lab:
         """Switch CodeGem's extension on or off; the page loads again only if that is a change."""
         config = self.server.folder / "config/labconfig/page_config.json"
         write_json(config, {"disabledExtensions": {"codegem-jupyter": not enabled}})
-        if self.page.evaluate("window.extensionEnabled") != enabled:
+        if self.page.evaluate("window.jupyterapp?.hasPlugin('codegem-jupyter:plugin')") != enabled:
             self.reload()
-            self.page.evaluate("enabled => { window.extensionEnabled = enabled }", enabled)
 
     def close(self):
         self.page.evaluate("""async () => {
@@ -252,10 +253,10 @@ def lab_page():
 
 
 @pytest.fixture
-def any_lab(lab_server, lab_page, home):
+def any_lab(lab_server, lab_page):
     folder = Path(tempfile.mkdtemp(prefix="project-", dir=lab_server.folder / "root"))
     (folder / "pyproject.toml").touch()
-    lab = Lab(lab_server, lab_page, folder, home)
+    lab = Lab(lab_server, lab_page, folder)
     yield lab
     lab.close()
 

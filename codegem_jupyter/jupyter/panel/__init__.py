@@ -1,4 +1,4 @@
-"""The chat panel. `panel.js` draws it; the extension docks it, and `show` puts it in a cell."""
+"""The chat panel. `view/` draws it; the extension docks it, and `show` puts it in a cell."""
 
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.display import display

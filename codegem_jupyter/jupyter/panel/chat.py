@@ -4,7 +4,6 @@ import _thread
 import functools
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
-from pathlib import Path
 
 from codegem_jupyter.agent.background import Job
 from codegem_jupyter.commands.parsing import Order
@@ -17,9 +16,6 @@ from codegem_jupyter.jupyter.panel.errand import Errand, explained
 from codegem_jupyter.jupyter.panel.feed import Feed
 from codegem_jupyter.jupyter.panel.status import Status
 from codegem_jupyter.messages import Image, JSONObject
-
-SCRIPT = Path(__file__).with_name("panel.js").read_text("utf-8")
-STYLE = Path(__file__).with_name("panel.css").read_text("utf-8")
 
 # Tells the events of the panel's own turn from those of a cell's.
 _own_entry: ContextVar[Entry | None] = ContextVar("own_entry", default=None)

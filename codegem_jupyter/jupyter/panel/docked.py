@@ -4,7 +4,8 @@ import functools
 
 from codegem_jupyter.jupyter.assistant import Assistant
 from codegem_jupyter.jupyter.link import Link
-from codegem_jupyter.jupyter.panel.chat import SCRIPT, STYLE, chat_for
+from codegem_jupyter.jupyter.panel.assets import SCRIPT, STYLE
+from codegem_jupyter.jupyter.panel.chat import chat_for
 from codegem_jupyter.messages import JSONObject
 
 

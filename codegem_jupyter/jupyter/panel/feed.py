@@ -47,12 +47,13 @@ class Feed:
     def update_soon(self, entry: Entry) -> None:
         if entry not in self._due:
             self._due.add(entry)
-            asyncio.get_running_loop().call_later(
-                self._pause, lambda: entry in self._due and self.update(entry)
-            )
+            asyncio.get_running_loop().call_later(self._pause, self._update_if_due, entry)
 
     def follow(self, agent: Agent) -> None:
         """Show the turns that `agent` knows, wherever they were typed."""
+        head = agent.conversation.head
+        if agent.session == self._session and head and [head.id] == self._turn_ids[-1:]:
+            return
         turns = agent.turns
         turn_ids = [turn.record.id for turn in turns]
         has_grown = agent.session == self._session and turn_ids[: len(self._turn_ids)] == self._turn_ids
@@ -78,6 +79,10 @@ class Feed:
                     return
                 entry.undoable = False
                 self.update(entry)
+
+    def _update_if_due(self, entry: Entry) -> None:
+        if entry in self._due:
+            self.update(entry)
 
     def _replace(self, entries: list[Entry]) -> None:
         self.entries = [*entries, *(entry for entry in self.working if not entry.turn)]

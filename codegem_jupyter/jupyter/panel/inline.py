@@ -6,7 +6,8 @@ from typing import Any
 import anywidget
 
 from codegem_jupyter.jupyter.assistant import Assistant
-from codegem_jupyter.jupyter.panel.chat import SCRIPT, STYLE, chat_for
+from codegem_jupyter.jupyter.panel.assets import SCRIPT, STYLE
+from codegem_jupyter.jupyter.panel.chat import chat_for
 
 
 class InlinePanel(anywidget.AnyWidget):

@@ -52,4 +52,5 @@ async def _about(assistant: Assistant, cell_id: str) -> str:
         raise CodeGemError("That cell is no longer in the notebook. Choose another.")
     secrets = Secrets.find(assistant.root, Path.cwd())
     (view,) = notebook_view.render(cells, secrets, outputs=assistant.settings().share_values)
-    return f"The user means this cell of {notebook.name}:\n{clipped(view, LONGEST_CELL)}"
+    failure = None if cells[0].edited else assistant.last_error(cell_id)  # it quotes the cell too
+    return f"The user means this cell of {notebook.name}:\n{failure or clipped(view, LONGEST_CELL)}"

@@ -1,9 +1,11 @@
 """What the panel shows around the conversation: its title, model, mode and meter."""
 
 from codegem_jupyter.agent import Agent
+from codegem_jupyter.agent.turn import Turn
 from codegem_jupyter.jupyter.assistant import Assistant
 from codegem_jupyter.messages import JSONObject
 from codegem_jupyter.models.choice import remembered_model
+from codegem_jupyter.sessions.turn_record import TurnRecord
 from codegem_jupyter.text import one_line
 
 
@@ -13,30 +15,34 @@ def model_of(assistant: Assistant) -> str:
 
 
 class Status:
+    """Read several times a turn, so the whole conversation is gone through only when a turn has begun."""
+
     def __init__(self, assistant: Assistant) -> None:
         self._assistant = assistant
-        self._costs: dict[tuple[str, int, int], float | None] = {}
+        self._head: TurnRecord | None = None
+        self._turns: list[Turn] = []
+        self._earlier_costs: dict[str, float | None] = {}  # on all branches, since all were paid for
 
     def read(self) -> JSONObject:
         agent = self._assistant.current
-        turns = agent.turns
+        if agent.conversation.head is not self._head:
+            self._take_stock(agent)
+        turns = self._turns
         last_reply = next((turn.replies[-1] for turn in reversed(turns) if turn.replies), None)
+        costs = [*self._earlier_costs.values(), *(turn.cost for turn in turns[-1:])]
         return {
             "title": one_line(turns[0].prompt, 80) if turns else "",
             "model": model_of(self._assistant),
             "mode": self._assistant.settings().mode,
-            "tokens": last_reply.usage.prompt + last_reply.usage.output if last_reply else 0,
+            "tokens": last_reply.context_tokens if last_reply else 0,
             "window": agent.window_tokens,
-            "cost": self._cost(agent),
+            "cost": None if None in costs else sum(filter(None, costs)),
             "linked": self._assistant.editor.link is not None,
         }
 
-    def _cost(self, agent: Agent) -> float | None:
-        """Of all branches, since all were paid for. A turn is priced again only when it has grown."""
-        costs = []
-        for turn in agent.all_turns:
-            key = (turn.record.id, len(turn.record.messages), len(turn.record.compactions))
-            if key not in self._costs:
-                self._costs[key] = turn.cost
-            costs.append(self._costs[key])
-        return None if None in costs else sum(filter(None, costs))
+    def _take_stock(self, agent: Agent) -> None:
+        self._head, self._turns = agent.conversation.head, agent.turns
+        earlier = {turn.record.id: turn for turn in agent.all_turns if turn.record is not self._head}
+        known = self._earlier_costs
+        known |= {key: turn.cost for key, turn in earlier.items() if key not in known}
+        self._earlier_costs = {key: known[key] for key in earlier}

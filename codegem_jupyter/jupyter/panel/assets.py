@@ -1,0 +1,15 @@
+"""The files in `view/` as the one module and the one style sheet that anywidget takes."""
+
+import re
+from pathlib import Path
+
+
+def _joined(suffix: str, *names: str) -> str:
+    return "\n".join(
+        (Path(__file__).parent / "view" / f"{name}{suffix}").read_text("utf-8") for name in names
+    )
+
+
+# They import only each other, and once joined they share a scope.
+SCRIPT = re.sub(r"(?m)^import .*\n", "", _joined(".js", "elements", "feed", "menu", "composer", "panel"))
+STYLE = _joined(".css", "panel", "feed", "menu", "composer")
