@@ -17,7 +17,7 @@ from codegem_jupyter.retrieval.ranking import Evidence, Ranked, rank
 from codegem_jupyter.retrieval.results import Coverage, FileRow, Hit, Results
 from codegem_jupyter.retrieval.semantic import SemanticTier
 from codegem_jupyter.retrieval.sources import is_within
-from codegem_jupyter.retrieval.store import Floats, Store
+from codegem_jupyter.retrieval.store import Flags, Floats, Store
 from codegem_jupyter.retrieval.words import query_identifiers, query_terms
 
 
@@ -53,12 +53,14 @@ class Engine:
     def update(self, watch: Watch) -> list[FileRow]:
         with self._exclusively(watch):
             catalog = self._mirror.refresh(watch)
-        before = after = np.zeros(len(catalog), bool)
-        if self._semantic:
-            before = self._semantic.has_vector(catalog)
-            self._semantic.complete(catalog, watch)
-            after = self._semantic.has_vector(catalog)
-        counts = (catalog.sizes, catalog.count(after & ~before), catalog.count(before))
+        had = has = self._has_vector(catalog)
+        old_keys = catalog.keys[had]
+        while self._semantic and not has.all():
+            self._semantic.embed(catalog, watch)
+            with self._exclusively(watch):
+                catalog = self._mirror.reload()  # a search may have read a changed file meanwhile
+            had, has = np.isin(catalog.keys, old_keys), self._has_vector(catalog)
+        counts = (catalog.sizes, catalog.count(has & ~had), catalog.count(had))
         rows = zip(catalog.files, *(count.tolist() for count in counts), strict=True)
         return sorted((FileRow(file.path, *numbers) for file, *numbers in rows), key=lambda row: row.path)
 
@@ -69,6 +71,9 @@ class Engine:
         if not self._semantic:
             return Coverage(len(catalog), 0, "Searching by words alone, as embedding_model is `none`.")
         return self._semantic.coverage(catalog, is_unused)
+
+    def _has_vector(self, catalog: Catalog) -> Flags:
+        return self._semantic.has_vector(catalog) if self._semantic else np.zeros(len(catalog), bool)
 
     @contextmanager
     def _exclusively(self, watch: Watch) -> Iterator[None]:

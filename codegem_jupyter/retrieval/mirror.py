@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from codegem_jupyter.errors import CodeGemError
@@ -60,11 +61,10 @@ class Mirror:
 
     def verified(self, file: StoredFile, chunk_id: int) -> Chunk | None:
         """The chunk, if its file still holds exactly what was indexed. If not, the next refresh reads it."""
-        if sources.digest(sources.read(self._root, file.path)) == file.digest:
-            chunk = self._store.chunk(chunk_id)
+        is_current = sources.digest(sources.read(self._root, file.path)) == file.digest
+        if is_current and (chunk := self._store.chunk(chunk_id)):
             # Another kernel, which knows fewer secrets, may have stored it.
-            if chunk and self._secrets.mask(chunk.text) == chunk.text:
-                return chunk
+            return replace(chunk, text=self._secrets.mask(chunk.text))
         self._store.remove([file.path])
         return None
 

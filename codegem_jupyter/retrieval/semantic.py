@@ -60,40 +60,36 @@ class SemanticTier:
         if not self.has_vector(catalog).all() and not self._obstacle():
             self._embedder.fill(self._missing(catalog, likely))
 
-    def complete(self, catalog: Catalog, watch: Watch) -> None:
+    def embed(self, catalog: Catalog, watch: Watch) -> None:
         """Embed what is missing, and wait for it."""
+        self._load(watch)
+        missing = self._missing(catalog, [])
+        self._embedder.fill(missing)
         try:
-            if missing := self._missing(catalog, []):
-                self._load(watch)
-            total = len(missing)
-            while missing:
-                self._embedder.fill(missing)
-                while remaining := self._embedder.remaining:
-                    watch.report("Embedding chunks", max(total - remaining, 0), total)
-                    time.sleep(POLL_SECONDS)
-                if failure := self._embedder.failure:
-                    raise failure
-                watch.report("Embedding chunks", total, total)
-                # A search in another thread may have replaced the backlog, or a changed file's chunks.
-                missing = [chunk for chunk in self._missing(catalog, []) if self._store.chunk(chunk)]
+            while remaining := self._embedder.remaining:
+                watch.report("Embedding chunks", max(len(missing) - remaining, 0), len(missing))
+                time.sleep(POLL_SECONDS)
         finally:
             self._embedder.fill([])
+        if failure := self._embedder.failure:
+            raise failure
+        watch.report("Embedding chunks", len(missing), len(missing))
         self._store.prune_vectors(SPARE_VECTORS)
 
     def coverage(self, catalog: Catalog, is_unused: bool = False) -> Coverage:
         """`is_unused` says that the search in hand had to do without the vectors."""
-        embedded, failure = int(self.has_vector(catalog).sum()), self._embedder.failure
-        if embedded == len(catalog) and not is_unused:
-            note = ""
-        elif reason := self._obstacle() or failure:
-            note = f"Searching by words alone. {reason}"
-        elif embedded and is_unused:
-            note = "Searching by words alone until the encoder has loaded."
-        elif self._embedder.remaining:
-            note = "The rest are being embedded."
-        else:
-            note = "The `index` command embeds the rest."
-        return Coverage(len(catalog), embedded, note)
+        embedded = int(self.has_vector(catalog).sum())
+        notes = ["Searching by words alone."] if is_unused else []
+        if embedded < len(catalog) or is_unused:
+            if reason := self._obstacle() or self._embedder.failure:
+                notes.append(str(reason))
+            elif embedded == len(catalog):
+                notes.append("The encoder is still loading.")
+            elif self._embedder.remaining:
+                notes.append("The rest are being embedded.")
+            else:
+                notes.append("The `index` command embeds the rest.")
+        return Coverage(len(catalog), embedded, " ".join(notes))
 
     def _obstacle(self) -> str:
         """What keeps the encoder from starting unasked."""
@@ -105,11 +101,16 @@ class SemanticTier:
                 return ""
         except CodeGemError as error:
             return str(error)
-        return f"The `index` command downloads {self._encoder.model} and embeds the chunks."
+        return f"The `index` command downloads {self._download()} and embeds the chunks."
+
+    def _download(self) -> str:
+        model = self._encoder.model
+        return f"{model} (1.5 GB)" if model == "google/embeddinggemma-2" else model
 
     def _load(self, watch: Watch) -> None:
         self._encoder.check_installed()
-        stage = f"{'Loading' if self._encoder.is_downloaded() else 'Downloading'} {self._encoder.model}"
+        is_here = self._encoder.is_downloaded()
+        stage = f"Loading {self._encoder.model}" if is_here else f"Downloading {self._download()}"
         future = self._embedder.submit(self._encoder.load)
         try:
             while not wait([future], POLL_SECONDS).done:

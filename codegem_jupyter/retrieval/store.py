@@ -117,10 +117,16 @@ class Store:
         self._rows("INSERT INTO words (words) VALUES ('optimize')")
 
     def chunk(self, chunk_id: int) -> Chunk | None:
-        rows = self._rows(
-            "SELECT start_line, end_line, symbol, text, cell FROM chunks WHERE id = ?", chunk_id
-        )
-        return Chunk(*rows[0]) if rows else None
+        """None if its file has been removed. SQLite has no checksums, so the chunk's key serves as one."""
+        file_id, place = divmod(chunk_id, 1 << FILE_SHIFT)
+        query = """SELECT substr(keys, ?, 8), start_line, end_line, symbol, text, cell
+            FROM files LEFT JOIN chunks ON chunks.id = ? WHERE files.id = ?"""
+        for key, *fields in self._rows(query, 8 * place + 1, chunk_id, file_id):
+            chunk = Chunk(*fields)
+            if not chunk.text or chunk.passage.key != int.from_bytes(key, "little", signed=True):
+                raise CorruptIndexError(f"The index {self.path} has a damaged chunk. Delete it.")
+            return chunk
+        return None
 
     def texts(self) -> Iterator[tuple[int, str]]:
         """Every chunk's text, with its file's id."""

@@ -205,6 +205,17 @@ def test_secrets_reach_neither_results_nor_the_file(index, write, known_first):
     assert b"hunter2" not in on_disk
 
 
+def test_a_secret_stored_by_a_kernel_that_did_not_know_it_is_masked(open_index, write, monkeypatch):
+    knowing, unknowing = open_index(), open_index()
+    monkeypatch.setenv("API_TOKEN", "zq9920wxyzk")
+    knowing.find("connect")
+    write({"db.py": "connect('zq9920wxyzk')"})
+    with monkeypatch.context() as other_kernel:
+        other_kernel.delenv("API_TOKEN")
+        unknowing.find("connect")
+    assert knowing.find("connect").hits[0].excerpt == "connect('[secret:API_TOKEN]')"
+
+
 def test_the_index_is_private_and_outside_the_project(index, write, project, home):
     write({"a.py": "x = 1"})
     index.find("x")
@@ -216,8 +227,14 @@ def test_the_index_is_private_and_outside_the_project(index, write, project, hom
 @pytest.mark.parametrize("is_open", [True, False])
 @pytest.mark.parametrize(
     "damage",
-    [lambda data: b"junk" * 999, lambda data: data[: len(data) // 3], lambda data: b"", None],
-    ids=["junk", "cut", "emptied", "deleted"],
+    [
+        lambda data: b"junk" * 999,
+        lambda data: data[: len(data) // 3],
+        lambda data: b"",
+        lambda data: data.replace(b"2**attempt", b"3**attempt"),
+        None,
+    ],
+    ids=["junk", "cut", "emptied", "altered", "deleted"],
 )
 def test_a_corrupt_index_is_rebuilt(index, write, damage, is_open):
     write({"retry.py": RETRY})
@@ -225,7 +242,6 @@ def test_a_corrupt_index_is_rebuilt(index, write, damage, is_open):
     if not is_open:
         index.close()
     index.path.write_bytes(damage(index.path.read_bytes())) if damage else index.path.unlink()
-    write({"retry.py": RETRY})
     assert index.find("backoff") == before
 
 

@@ -118,7 +118,7 @@ def test_closing_straight_after_a_search_leaves_no_worker(open_index, write):
     write(SHOP)
     for _ in range(10):
         with open_index(embedding_model=GEMMA) as index:
-            assert index.find("basket").coverage.note == "The rest are being embedded."
+            assert index.find("basket").coverage.note.endswith("The rest are being embedded.")
         assert not workers()
 
 

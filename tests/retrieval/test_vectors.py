@@ -99,7 +99,8 @@ def test_a_search_answers_at_once_and_vectors_follow_likely_hits_first(open_hybr
     assert str(index.find("drive", fill=False).coverage).endswith("The `index` command embeds the rest.")
     results = index.find("drive")
     assert results.hits[0].path == "m.py"
-    assert str(results.coverage) == "0 of 21 chunks embedded. The rest are being embedded."
+    assert (results.coverage.embedded, results.coverage.chunks) == (0, 21)
+    assert results.coverage.note == "Searching by words alone. The rest are being embedded."
     go.set()
     eventually(lambda: index.coverage().embedded == 21)
     assert encoder.texts[0].startswith("def drive")
@@ -129,6 +130,17 @@ def test_two_kernels_divide_the_work(open_hybrid, write, encoder):
     second.update()
     assert first.coverage().embedded == 60
     assert len(encoder.texts) < 80
+
+
+def test_a_build_takes_in_what_a_search_reads_meanwhile(open_hybrid, index, write):
+    def edit_once(progress):
+        if progress.stage == "Embedding chunks" and not index.find("cake").hits:
+            write({"a.py": CAKE + CAR})
+            index.find("cake")
+
+    write({"a.py": CAR})
+    [row] = open_hybrid().update(edit_once)
+    assert (row.chunks, row.embedded) == (2, 2)
 
 
 def test_vectors_long_unused_are_dropped(open_hybrid, write, monkeypatch):
