@@ -4,13 +4,12 @@ The stock module builds a video processor, which needs torchvision, and pads eac
 Here texts are laid end to end, and only attention takes them one by one.
 """
 
-import gc
 import json
 import math
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 from huggingface_hub import hf_hub_download
@@ -19,7 +18,7 @@ from safetensors import safe_open
 from sentence_transformers.base.modules import InputModule
 from tokenizers import Tokenizer
 from torch import Tensor, nn
-from transformers import AttentionInterface, AutoModel
+from transformers import AttentionInterface, AutoConfig, AutoModel
 
 # The sliding window spans 512 tokens each way, so up to here no layer needs a mask.
 MAX_TOKENS = 512
@@ -55,14 +54,12 @@ def fastest_dtype(device: torch.device) -> torch.dtype:
 class TextTower(InputModule):
     def __init__(self, folder: Path, device: torch.device, dtype: torch.dtype) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self.device, self.dtype = device, dtype
-        self.weights_file = folder / "model.safetensors"
+        self.folder, self.device, self.dtype = folder, device, dtype
         self.vocabulary = Tokenizer.from_file(str(folder / "tokenizer.json"))
         self.vocabulary.no_padding()
         self.vocabulary.enable_truncation(MAX_TOKENS)
         self.vocabulary.encode_special_tokens = True  # `<eos>` in someone's code is text
         self.layers = _tuned_layers(folder, device, dtype)
-        gc.collect()  # the checkpoint stays mapped until its loader's cycles are gone
 
     def preprocess(self, inputs: Sequence[Any], prompt: str | None = None, **_: Any) -> dict[str, Any]:
         return {"token_ids": [self.vocabulary.encode(text).ids for text in inputs]}
@@ -86,9 +83,8 @@ class TextTower(InputModule):
         return torch.stack([text.float().mean(0) for text in torch.split(states, lengths)])
 
     def _look_up(self, tokens: list[int]) -> Tensor:
-        """Half of the weights are this table. Mapped only for a moment, it never fills the memory."""
-        with safe_open(self.weights_file, "pt") as weights:
-            rows: Tensor = weights.get_tensor("language_model.embed_tokens.weight")[tokens].float()
+        """Half of the weights are this table. Few of its rows are ever needed, so it stays on disk."""
+        rows = _weight(self.folder, "embed_tokens.weight")[tokens].float()
         return rows * math.sqrt(rows.shape[1])
 
 
@@ -102,22 +98,27 @@ def _passes(texts: list[list[int]], most_tokens: int) -> Iterator[list[list[int]
     yield batch
 
 
+def _weight(folder: Path, name: str) -> Tensor:
+    """A view of the checkpoint. Each has a mapping of its own, so the pages that it touches go with it."""
+    with safe_open(folder / "model.safetensors", "pt") as weights:
+        weight: Tensor = weights.get_tensor(f"language_model.{name}")
+    return weight
+
+
 def _tuned_layers(folder: Path, device: torch.device, dtype: torch.dtype) -> nn.Module:
-    """The model without its token table. Every weight is copied, so that the file's pages are let go."""
+    """The text model without its token table."""
     AttentionInterface.register("text_by_text", _attend_text_by_text)
-    model = AutoModel.from_pretrained(folder, vision_config=None, audio_config=None, dtype=torch.bfloat16)
-    layers: nn.Module = model.language_model
-    model.language_model.set_attn_implementation("text_by_text")
+    config = AutoConfig.from_pretrained(folder).text_config
+    with torch.device("meta"):
+        layers: Any = AutoModel.from_config(config, attn_implementation="text_by_text")  # type: ignore[no-untyped-call]
     del layers.embed_tokens
+    layers.rotary_emb = type(layers.rotary_emb)(config).to(device)  # computed, and in float32 always
     for name, module in list(layers.named_modules()):
-        if _can_pack(device, dtype) and isinstance(module, nn.Linear):
-            layers.set_submodule(name, _PackedLinear(module.weight.detach().to(dtype)))
-    for parameter in layers.parameters():
-        parameter.data = parameter.data.to(device, dtype, copy=True)
-    for module in layers.modules():
-        for name, buffer in module.named_buffers(recurse=False):  # rotary frequencies must stay float32
-            setattr(module, name, buffer.to(device, copy=True))
-    return layers
+        if isinstance(module, nn.Linear) and _can_pack(device, dtype):
+            layers.set_submodule(name, _PackedLinear(_weight(folder, f"{name}.weight").to(dtype)))
+    rest = {name: _weight(folder, name).to(device, dtype, copy=True) for name in layers.state_dict()}
+    layers.load_state_dict(rest, assign=True)
+    return cast(nn.Module, layers)
 
 
 def _can_pack(device: torch.device, dtype: torch.dtype) -> bool:

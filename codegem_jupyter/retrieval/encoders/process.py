@@ -22,6 +22,10 @@ WORKER_VARIABLES = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     # On a busy machine, OpenMP's threads would otherwise spend their turns spinning for one another.
     "GOMP_SPINCOUNT": "10000",
+    # Every batch has a size of its own. Without these, kernels and freed blocks of each size pile up.
+    "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "256",
+    "MALLOC_MMAP_THRESHOLD_": str(5 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(32 << 20),
 }
 
 
