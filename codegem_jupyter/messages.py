@@ -98,3 +98,4 @@ class Request:
     messages: Sequence[Message]
     tools: Sequence[ToolSpec] = ()
     step: int = 0  # how many replies the current prompt has had
+    must_answer: bool = False  # where the reply can be constrained, it may make no call

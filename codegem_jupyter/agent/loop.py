@@ -11,8 +11,9 @@ from codegem_jupyter.messages import Reply, ToolCall, ToolResult
 from codegem_jupyter.text import counted
 from codegem_jupyter.tools.toolbox import Invocation, Toolbox
 
-# Streams the model's reply at a step. The caller adds each `Replied` and `CallFinished` to its history.
-AskModel = Callable[[int], AsyncGenerator[Event, None]]
+# Streams the reply at a step, given whether it must be an answer.
+# The caller adds each `Replied` and `CallFinished` to the history that the model sees.
+AskModel = Callable[[int, bool], AsyncGenerator[Event, None]]
 # Returns if the call may run, and raises `ToolError` with the reason if not.
 Approver = Callable[[Invocation], Awaitable[None]]
 
@@ -27,8 +28,8 @@ async def run_turn(
 ) -> AsyncGenerator[Event, None]:
     repeats = RepeatWatch()
     for step in range(max_steps):
-        reply = Reply()
-        async with aclosing(ask_model(step)) as events:
+        reply, is_last_chance = Reply(), 0 < step == max_steps - 1 or repeats.is_last_chance
+        async with aclosing(ask_model(step, is_last_chance)) as events:
             async for event in events:
                 reply = event.reply if isinstance(event, Replied) else reply
                 yield event

@@ -29,6 +29,10 @@ class RepeatWatch:
             return ""
         return f"\n\n[You have done this {rounds} times with the same result. Try something else, or answer.]"
 
+    @property
+    def is_last_chance(self) -> bool:
+        return self._rounds() == STOP_AT - 1
+
     def end_step(self) -> None:
         self._this_step.clear()
         if self._rounds() >= STOP_AT:

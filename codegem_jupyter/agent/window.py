@@ -42,13 +42,13 @@ class Window:
         self._correction = 1.0
         self._rebuild()
 
-    async def ask(self, step: int) -> AsyncGenerator[Event, None]:
+    async def ask(self, step: int, must_answer: bool) -> AsyncGenerator[Event, None]:
         for retries_left in reversed(range(OVERFLOW_RETRIES + 1)):
             self._take_new_messages()
             if self._size > self._room:
                 yield Progress("Compacting the conversation")
                 yield await self.compact()
-            request = Request(self._system, tuple(self._shown), self._tools, step)
+            request = Request(self._system, tuple(self._shown), self._tools, step, must_answer)
             try:
                 async with aclosing(self._model.stream(request)) as events:
                     async for event in events:

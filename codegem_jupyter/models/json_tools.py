@@ -15,13 +15,30 @@ from codegem_jupyter.models.failures import BadReplyError
 _FORMS = '{"tool": NAME, "arguments": {...}} to use a tool, or {"answer": TEXT} to answer the user'
 
 _ATTEMPT = re.compile(r'\A\s*(?:```(?:json)?\s*)?\{|\{\s*"tool"\s*:')
+# Shown no example, a small model keeps to whichever form the instructions name first.
+_DRILL = (
+    UserMessage("A drill first. Run `echo ready`"),
+    Reply('{"tool": "bash", "arguments": {"command": "echo ready"}}'),
+    UserMessage("Result of bash:\nready"),
+    Reply('{"answer": "It printed ready."}'),
+)
+
 _FENCED = re.compile(r"```(?:json)?\s*(\{.*\})\s*```", re.DOTALL)
 _ANSWER_OPENING = re.compile(r'\s*(?:```(?:json)?\s*)?\{\s*"answer"\s*:\s*"')
 # As much of a string's inside as can be decoded: no half escape, and no half of a surrogate pair.
 _DECODABLE = re.compile(r'(?:[^"\\]+|\\[^u]|\\u[dD][89abAB]\w\w\\u\w{4}|\\u(?![dD][89abAB])\w{4})*+')
 
 
-def instructions(tools: Sequence[ToolSpec]) -> str:
+def with_instructions(messages: list[Message], system: str, tools: Sequence[ToolSpec]) -> list[Message]:
+    """`messages`, opening with the instructions in the user's voice: these models have no system role."""
+    first, *rest = [*_DRILL, *messages] if any(tool.name == "bash" for tool in tools) else messages
+    preface = f"{system}\n\n{_instructions(tools)}"
+    if isinstance(first, UserMessage):
+        return [replace(first, context=preface), *rest]
+    return [UserMessage(preface), first, *rest]
+
+
+def _instructions(tools: Sequence[ToolSpec]) -> str:
     """What the model is told in place of a tool list."""
     if not tools:
         return 'Reply with one JSON object: {"answer": TEXT}.'

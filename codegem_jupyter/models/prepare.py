@@ -54,14 +54,6 @@ def map_strings(call: ToolCall, change: Callable[[str], str]) -> ToolCall:
     return replace(call, arguments=arguments)
 
 
-def with_preface(messages: list[Message], preface: str) -> list[Message]:
-    """`messages`, opening with `preface` in the user's voice: for models that have no system role."""
-    first, *rest = messages
-    if isinstance(first, UserMessage):
-        return [replace(first, context=preface), *rest]
-    return [UserMessage(preface), *messages]
-
-
 def with_advice(messages: list[Message], advice: str) -> list[Message]:
     """`messages`, with `advice` added to the last. A message of its own would end the model's tool loop."""
     *rest, last = messages

@@ -22,7 +22,7 @@ from codegem_jupyter.models.history import Translator
 from codegem_jupyter.models.leaks import MarkupHider
 from codegem_jupyter.models.lookout import Lookout
 from codegem_jupyter.models.patience import Patience
-from codegem_jupyter.models.prepare import Fit, prepare, with_advice, with_preface
+from codegem_jupyter.models.prepare import Fit, prepare, with_advice
 from codegem_jupyter.models.wire import LOCAL_CONTEXT, LOCAL_OUTPUT, Draft, Offer, Question, Wire
 from codegem_jupyter.settings import Settings
 
@@ -163,9 +163,13 @@ class ServedModel:
         question = Question(self._offer, self.capabilities, request.system, messages, thinking=tries.thinking)
         if not self._as_json:
             return replace(question, tools=request.tools)
-        preface = f"{request.system}\n\n{json_tools.instructions(request.tools)}"
-        schema = json_tools.reply_schema(request.tools) if self._constrains else None
-        return replace(question, system="", messages=with_preface(messages, preface), schema=schema)
+        messages = json_tools.with_instructions(messages, request.system, request.tools)
+        schema = (
+            json_tools.reply_schema(() if request.must_answer else request.tools)
+            if self._constrains
+            else None
+        )
+        return replace(question, system="", messages=messages, schema=schema)
 
     # Between tries
 

@@ -133,3 +133,11 @@ def test_a_prompt_that_failed_unanswered_does_not_spoil_the_next(agent, fake_ope
     fake_openai.play("Fine")
     agent.run("Next")
     assert "Poison" not in json.dumps(fake_openai.requests[-1])
+
+
+def test_in_json_mode_a_circling_model_is_made_to_answer(project, fake_openai):
+    fake_openai.play(*[call("read", path="missing")] * 4, "It is missing")
+    with Agent(**fake_openai.settings, tool_mode="json") as agent:
+        agent.run("Go")
+    may_call = ['"tool"' in json.dumps(request["response_format"]) for request in fake_openai.requests]
+    assert may_call == [True, True, True, True, False]

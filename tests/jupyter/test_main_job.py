@@ -5,12 +5,15 @@ import pytest
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
 from support.script import call
+from traitlets.config import Config
+
+WITHOUT_PORTS = Config({"KernelManager": {"transport": "ipc"}})
 
 
 def execute(settings, *sources):
     setup = "".join(f"\n%config CodeGem.{name} = {value!r}" for name, value in settings.items())
     cells = [nbformat.v4.new_code_cell(source) for source in (f"%load_ext codegem_jupyter{setup}", *sources)]
-    notebook = NotebookClient(nbformat.v4.new_notebook(cells=cells)).execute()
+    notebook = NotebookClient(nbformat.v4.new_notebook(cells=cells), config=WITHOUT_PORTS).execute()
     nbformat.validate(notebook)
     assert "widgets" not in notebook.metadata
     return "\n".join(output.data["text/plain"] for output in notebook.cells[-1].outputs)
@@ -34,11 +37,12 @@ def test_a_cell_reads_edits_and_passes_pytest(project, request, server):
         assert shown in saved
 
 
-def test_the_embedded_server_answers_an_unscripted_prompt(project, small_gguf):
-    settings = {"model": f"embedded/{small_gguf}", "mode": "read-only", "context": 4096}
+def test_the_embedded_server_answers_an_unscripted_prompt(project, small_gguf, monkeypatch):
+    monkeypatch.setenv("LLAMA_ARG_THREADS", "1")
+    settings = {"model": f"embedded/{small_gguf}", "mode": "read-only", "context": 4096, "max_steps": 3}
     saved = execute(
         settings,
-        "%%codegem --out turn\nSay hello.",
+        "%%codegem --out turn\nWhat is the capital of France?",
         "len(turn.text) > 0, turn.usage.output > 0, turn.scripted",
     )
     assert saved == "(True, True, False)"

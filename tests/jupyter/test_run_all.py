@@ -1,4 +1,4 @@
-"""Prompt cells that run again: in the same kernel they branch, and in a new one they show their saved answers."""
+"""Prompt cells that run again: they branch, or in a new kernel show their saved answers."""
 
 import json
 

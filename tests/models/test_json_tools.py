@@ -33,7 +33,7 @@ async def test_roles_alternate_with_the_system_text_in_the_first_turn(fake_opena
     talk = talk_to(fake_openai)
     await talk.ask("Unanswered", "Go")
     await talk.answer("A", "Interrupted", "Go on")
-    first, _, last = fake_openai.requests[1]["messages"]
+    first, *_, last = fake_openai.requests[1]["messages"]
     assert first["content"].startswith(SYSTEM)
     assert "timeout? (integer) Seconds." in first["content"]
     assert last["content"] == "Result of read:\nA\n\nInterrupted\n\nGo on"

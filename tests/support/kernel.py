@@ -35,7 +35,7 @@ class Kernel:
     def __init__(self, folder, env):
         from jupyter_client import KernelManager
 
-        self.manager = KernelManager()
+        self.manager = KernelManager(transport="ipc")  # two workers could pick the same TCP port
         self.manager.start_kernel(cwd=str(folder), env=os.environ | env)
         self.client = self.manager.blocking_client()
         self.client.start_channels()

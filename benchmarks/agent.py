@@ -1,0 +1,173 @@
+"""The time that the agent adds to a model's own. Replies are scripted; tools, logs and displays are real."""
+
+import json
+import sys
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+from benchmarks.agent_fronts import PROMPT, Stage, staged
+from benchmarks.agent_server import Call
+from benchmarks.rows import Row, at_most, faster
+
+Front = Callable[[], None]
+LOAD = """
+import psutil, time
+memory, start = psutil.Process().memory_info().rss, time.perf_counter()
+%load_ext {}
+print("\\nLoaded:", time.perf_counter() - start, psutil.Process().memory_info().rss - memory)
+"""
+
+
+@dataclass(frozen=True)
+class Size:
+    repeats: int = 7
+    steps: int = 40
+    long_turn: int = 500
+    frame_megabytes: int = 1000
+
+
+SMALL = Size(repeats=1, steps=5, long_turn=30, frame_megabytes=20)
+
+
+def step_seconds(
+    stage: Stage, front: Front, calls: list[Call], expected: str, delay: float = 0
+) -> list[float]:
+    stage.server.play(calls, delay)
+    front()
+    assert expected in stage.server.last_result(), stage.server.last_result()
+    return stage.server.steps()
+
+
+def reads(stage: Stage, count: int, lines: int = 20) -> list[Call]:
+    """Each of another file, since agents stop a model that repeats itself."""
+    for number in range(count):
+        (stage.project / f"f{number}.py").write_text(f"value = {number}  # some words\n" * lines)
+    return [("read", {"path": f"f{number}.py"}) for number in range(count)]
+
+
+def step_rows(stage: Stage, size: Size, original: Path | None = None) -> Iterator[Row]:
+    commands: list[Call] = [("bash", {"command": f"echo $((100 + {n})) ok"}) for n in range(size.steps)]
+    imports: list[Call] = [
+        ("python", {"code": f"import pandas; print({n}, pandas.DataFrame.__name__)"})
+        for n in range(size.repeats + 2)
+    ]
+    for work, calls, expected, delay, times in (
+        ("A `read` step", reads(stage, size.steps), "some words", 0, 10),
+        ("A `bash` step", commands, " ok", 0, 5),
+        ("A `python` step that imports pandas", imports, "DataFrame", 1, 10),
+    ):
+        ours = median(step_seconds(stage, stage.terminal, calls, expected, delay)) * 1000
+        peer = (
+            original
+            and median(step_seconds(stage, partial(stage.original, original), calls, expected, delay)) * 1000
+        )
+        yield (row := faster(work, ours, peer, "ms", times))
+        if calls[0][0] == "read":
+            late = step_seconds(stage, stage.terminal, reads(stage, size.long_turn), expected)[
+                -size.steps // 2 :
+            ]
+            limit = 2 * (row.peer / times if row.peer else ours)
+            yield at_most(f"… at step {size.long_turn}", median(late) * 1000, None, "ms", limit)
+
+
+def start_rows(stage: Stage, size: Size, original: Path | None = None) -> Iterator[Row]:
+    def start(front: Front) -> tuple[float, int]:
+        seconds = []
+        for _ in range(size.repeats):
+            stage.server.play([])
+            began = time.perf_counter()
+            front()
+            seconds.append(stage.server.arrivals[0] - began)
+        request = json.loads(stage.server.first_request)
+        return median(seconds), len(request["messages"][0]["content"]) + len(json.dumps(request["tools"]))
+
+    seconds, characters = start(stage.terminal)
+    peer_seconds, peer_characters = start(partial(stage.original, original)) if original else (None, None)
+    yield faster("Program start to first request", seconds, peer_seconds, "s", 2)
+    yield at_most("System prompt and tool list", characters, peer_characters, "characters", 4000)
+
+
+def load_rows(stage: Stage, size: Size, jupyter_ai: Path | None = None) -> Iterator[Row]:
+    def load(python: Path, extension: str) -> tuple[float, float]:
+        samples = []
+        for _ in range(min(size.repeats, 3)):
+            with stage.kernel(python) as kernel:
+                figures = kernel.run(LOAD.format(extension)).partition("Loaded:")[2].split()[:2]
+                samples.append([float(figure) for figure in figures])
+        return median(each[0] for each in samples), median(each[1] for each in samples) / 2**20
+
+    seconds, memory = load(Path(sys.executable), "codegem_jupyter")
+    peer_seconds, peer_memory = load(jupyter_ai, "jupyter_ai_magic_commands") if jupyter_ai else (None, None)
+    yield faster("`%load_ext`", seconds, peer_seconds, "s", 30)
+    yield at_most("… its memory", memory, peer_memory, "MiB", 10)
+
+
+def interrupt_rows(stage: Stage, size: Size, jupyter_ai: Path | None = None) -> Iterator[Row]:
+    def stop(python: Path, extension: str, cell: str, calls: list[Call], delay: float) -> float:
+        seconds = []
+        with stage.kernel(python) as kernel:
+            kernel.run(f"%load_ext {extension}")
+            for _ in range(size.repeats):
+                stage.server.play(calls, delay)
+                seconds.append(
+                    kernel.seconds_to_interrupt(f"{cell}\n{PROMPT}", lambda: stage.server.arrivals)
+                )
+        return median(seconds)
+
+    ours = partial(stop, Path(sys.executable), "codegem_jupyter", "%%codegem")
+    ask_peer = f"%%ai openai/gpt-4o --api-base {stage.server.url}"
+    peer = jupyter_ai and stop(jupyter_ai, "jupyter_ai_magic_commands", ask_peer, [], 20)
+    yield at_most("Interrupt to idle kernel, during a reply", ours([], 20), peer, "s", 0.3)
+    command: Call = ("bash", {"command": "sleep 100 | cat"})
+    yield at_most("… during a command, children ended", ours([command], 0), None, "s", 0.3)
+
+
+def frame_rows(stage: Stage, size: Size) -> Iterator[Row]:
+    rows = size.frame_megabytes * 10**6 // 80
+    calls: list[Call] = [("python", {"code": f"print({n}, len(df))"}) for n in range(size.repeats)]
+    with stage.kernel() as kernel:
+        kernel.run("%load_ext codegem_jupyter\nimport numpy, pandas, timeit")
+        kernel.run(f"df = pandas.DataFrame(numpy.random.default_rng(0).random(({rows}, 10)))")
+        copies = kernel.run(f"print(*timeit.repeat(df.copy, number=1, repeat={size.repeats}))")
+        steps = step_seconds(stage, lambda: kernel.run(f"%%codegem\n{PROMPT}") and None, calls, str(rows), 1)
+    limit = 3 * median(map(float, copies.split()))
+    yield at_most(
+        f"`python` on a {size.frame_megabytes:,} MB frame (3× a copy)", median(steps), None, "s", limit
+    )
+
+
+def front_rows(stage: Stage, size: Size) -> Iterator[Row]:
+    """Each tool through each front end, at the usual size and at ten times that."""
+    for lines in (40, 400):
+        files = reads(stage, size.steps, lines)
+        jobs: dict[str, tuple[list[Call], str]] = {
+            "read": (files, "some words"),
+            "search": ([("search", {"pattern": f"value = {n} "}) for n in range(size.steps)], "some words"),
+            "bash": ([("bash", {"command": f"cat f{n}.py"}) for n in range(size.steps)], "some words"),
+        }
+        for front in (stage.api, stage.terminal, stage.magic, stage.panel):
+            reads(stage, size.steps, lines)
+            edits: list[Call] = [
+                ("edit", {**each, "old": "some", "new": "other", "all": True}) for _, each in files
+            ]
+            calls = [call for each, _ in jobs.values() for call in each] + edits
+            seconds = step_seconds(stage, front, calls, "other")
+            for at, tool in enumerate([*jobs, "edit"]):
+                own = seconds[at * size.steps : (at + 1) * size.steps]
+                yield Row(f"`{tool}`, {lines} lines, {front.__name__}", median(own) * 1000, None, "ms")
+
+
+def measure(
+    size: Size = Size(), original: Path | None = None, jupyter_ai: Path | None = None
+) -> Iterator[Row]:
+    """`original` and `jupyter_ai` are the interpreters of the peers' environments."""
+    with staged() as stage:
+        yield from load_rows(stage, size, jupyter_ai)
+        yield from start_rows(stage, size, original)
+        yield from step_rows(stage, size, original)
+        yield from frame_rows(stage, size)
+        yield from interrupt_rows(stage, size, jupyter_ai)
