@@ -1,4 +1,4 @@
-"""Where the notebooks are, and what they run on."""
+"""What the notebooks share: their folder, and tables of the machine and of what was measured on it."""
 
 import os
 import platform
@@ -17,12 +17,24 @@ def describe(*packages):
     facts = {
         "date": date.today().isoformat(),
         "processor": f"{_processor()}, {_cores()} cores",
+        "load average": f"{psutil.getloadavg()[1]:.1f}",
         "memory": f"{psutil.virtual_memory().total / 2**30:.0f} GiB",
         "system": f"{platform.system()} {platform.machine()}",
         "python": platform.python_version(),
     }
     facts |= {name: version(name) for name in ("codegem-jupyter", "ipykernel", "pandas", *packages)}
     return pd.Series(facts, name="this run").to_frame()
+
+
+def figures(rows):
+    """A benchmark's rows as a table, with three digits to a figure and nothing where there is none."""
+    return pd.DataFrame(list(rows), dtype=object).set_index("work").map(_figure)
+
+
+def _figure(value):
+    if isinstance(value, float):
+        return f"{value:.3g}" if value < 1000 else f"{value:,.0f}"
+    return "" if value is None else value
 
 
 def _processor():
