@@ -40,7 +40,7 @@ class Settings:
     mcp_servers: Mapping[str, Mapping[str, Any]] = _setting({}, "MCP servers whose tools to offer, by name.")
     searxng_url: str = _setting("", "Your SearXNG server, for `web_search` in place of ddgs.")
     browser: str = _setting("", "The Chromium program for the `browser` tool. Unset: the one found.")
-    embedding_model: str = _setting("google/embeddinggemma-2", "The encoder for search by meaning.")
+    embedding_model: str = _setting("google/embeddinggemma-2", "The search encoder; `none` for words alone.")
     embedding_url: str = _setting("", "The loopback address of an encoder that runs in a server.")
     embedding_dimensions: Literal[128, 256, 512, 768] = _setting(256, "The length of each vector.")
     embedding_device: str = _setting("auto", "`cuda`, `mps` or `cpu`; `auto` tries them in that order.")

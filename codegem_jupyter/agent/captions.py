@@ -1,12 +1,13 @@
 """The short phrases that every front end uses."""
 
+import re
 import time
 from collections.abc import Iterable
 from pathlib import Path
 
 from codegem_jupyter.events import Progress, Retrying, TurnFinished, TurnStarted
 from codegem_jupyter.messages import ToolCall, ToolResult
-from codegem_jupyter.text import one_line
+from codegem_jupyter.text import counted, one_line
 from codegem_jupyter.workspace.undo import UndoReport
 
 
@@ -36,8 +37,16 @@ def gist(result: ToolResult) -> str:
     if result.diff:
         marks = [line[:1] for line in result.diff.splitlines() if not line.startswith(("+++ ", "--- "))]
         return f"+{marks.count('+')} −{marks.count('-')}"
+    tables = sum("table" in each for each in result.displays)
+    if not result.failed and (tables or result.images):
+        return ", ".join(
+            counted(*each) for each in ((tables, "table"), (len(result.images), "image")) if each[0]
+        )
     if result.name in ("bash", "python"):
-        return one_line(lines[-1].strip("= "), 70)
+        printed = [
+            line for line in lines if not re.fullmatch(r"\[[A-Z].*\.\]", line)
+        ]  # without the tool's notes
+        return one_line((printed or lines)[-1].strip("= "), 70)
     return one_line(lines[0], 70) if result.failed or len(lines) == 1 else f"{len(lines):,} lines"
 
 

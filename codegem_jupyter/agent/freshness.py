@@ -6,15 +6,32 @@ A fingerprint of None means that nothing can be told, and never matches.
 
 import asyncio
 import hashlib
+import heapq
+import re
 from collections.abc import Collection, Iterable, Sequence
 from itertools import takewhile
 from pathlib import Path
 
 from codegem_jupyter.agent.briefing import digest
+from codegem_jupyter.messages import ToolCall
 from codegem_jupyter.sessions.turn_record import TurnRecord
 from codegem_jupyter.workspace.host import Cell
 from codegem_jupyter.workspace.variables import describe, fingerprint
+from codegem_jupyter.workspace.walk import walk
 from codegem_jupyter.workspace.workspace import Workspace
+
+MOST_SOURCES = 1000
+_RUNS_PYTHON = re.compile(r"\b(python[\d.]*|pytest|tox|nox|make|mypy|ruff|uv)\b")
+
+
+def sources_behind(calls: Iterable[ToolCall], root: Path) -> list[Path]:
+    """A test run rests on modules that its command does not name: take the project's newest."""
+    if not any(call.name == "bash" and _RUNS_PYTHON.search(str(call.arguments)) for call in calls):
+        return []
+    modules = (entry for name, entry in walk(root) if name.endswith(".py"))
+    return [
+        Path(entry) for entry in heapq.nlargest(MOST_SOURCES, modules, lambda entry: entry.stat().st_mtime)
+    ]
 
 
 async def file_keys(files: Collection[Path], workspace: Workspace, *, read_any: bool) -> list[str]:
@@ -42,20 +59,24 @@ async def fingerprints(keys: Iterable[str], workspace: Workspace) -> dict[str, s
             return None
         return fingerprint(variables[name]) if kind == "variable" else digest(describe(variables[name]))
 
-    return {key: await asyncio.to_thread(of, *parts) for key, parts in parsed.items()}
+    return await asyncio.to_thread(lambda: {key: of(*parts) for key, parts in parsed.items()})
 
 
 async def still_holds(turn: TurnRecord, later: Sequence[TurnRecord], workspace: Workspace) -> bool:
     """A file may be as `turn` left it, or as a `later` turn did: the agent's own edits do not count."""
-    for key, now in (await fingerprints(turn.used, workspace)).items():
-        editors = [each for each in later if key.startswith("cell:") or _changed(each, key, workspace)]
-        if now is None or not any(each.used.get(key) == now for each in (turn, *editors)):
-            return False
-    return True
+    left = {(key, value) for each in later for key, value in _left_by(each, workspace).items()}
+    now = await fingerprints(turn.used, workspace)
+    return all(value and (value == turn.used[key] or (key, value) in left) for key, value in now.items())
 
 
-def _changed(turn: TurnRecord, key: str, workspace: Workspace) -> bool:
-    return key in turn.used and key in {f"file:{path}" for path in workspace.undo.changed(turn.id)}
+def _left_by(turn: TurnRecord, workspace: Workspace) -> dict[str, str | None]:
+    changed = {f"file:{path}" for path in workspace.undo.changed(turn.id)}
+    is_notebook_changed = workspace.editor and f"file:{workspace.editor.running}" in changed
+    return {
+        key: value
+        for key, value in turn.used.items()
+        if key in changed or (is_notebook_changed and key.startswith("cell:"))
+    }
 
 
 async def _running_cells(workspace: Workspace) -> list[Cell]:

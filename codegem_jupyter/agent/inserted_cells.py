@@ -27,6 +27,10 @@ class InsertionTracker:
     def prompt_cell(self) -> str | None:
         return self._editor.prompt_cell
 
+    @property
+    def only_offers(self) -> bool:
+        return self._editor.only_offers
+
     async def cells(self, path: Path) -> list[Cell] | None:
         return await self._editor.cells(path)
 

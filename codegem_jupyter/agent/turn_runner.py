@@ -15,7 +15,7 @@ from codegem_jupyter.agent.user import User
 from codegem_jupyter.agent.window import Window
 from codegem_jupyter.errors import CodeGemError
 from codegem_jupyter.events import CallFinished, CallStarted, Event, Replied
-from codegem_jupyter.messages import ToolResult, UserMessage
+from codegem_jupyter.messages import Reply, UserMessage
 from codegem_jupyter.models.base import Model
 from codegem_jupyter.sessions.conversation import Conversation
 from codegem_jupyter.sessions.turn_record import Compaction, Status, TurnRecord
@@ -119,14 +119,14 @@ class TurnRunner:
     async def _fingerprints(self, turn: TurnRecord) -> dict[str, str | None]:
         """Only a prompt cell's answer is shown again, but any turn's edits bear on whether it may be."""
         files, keys = set(self._workspace.undo.changed(turn.id)), []
+        calls = [call for message in turn.messages if isinstance(message, Reply) for call in message.calls]
         if turn.cell:
+            files |= set(await asyncio.to_thread(freshness.sources_behind, calls, self._workspace.root))
             files |= {*self._tools.files_used, *self._attached.files}
             variables = self._host.namespace.variables() if self._host.namespace else {}
             keys += [f"variable:{name}" for name in {*self._tools.variables_used, *self._attached.variables}]
             keys += [f"summary:{name}" for name in named_in(turn.request.prompt, variables)]
-        read_any = bool(self._attached.files) or any(
-            isinstance(message, ToolResult) and message.name == "read" for message in turn.messages
-        )
+        read_any = bool(self._attached.files) or any(call.name == "read" for call in calls)
         keys += await freshness.file_keys(files, self._workspace, read_any=read_any)
         return await freshness.fingerprints(keys, self._workspace)
 

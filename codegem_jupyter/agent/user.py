@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
+from types import BuiltinFunctionType
 from typing import Protocol
 
 from codegem_jupyter.events import Event
@@ -36,7 +37,8 @@ class Console:
         """Called ten times a second while the turn runs."""
 
     def can_answer(self) -> bool:
-        return "ipykernel" in sys.modules or (sys.stdin is not None and sys.stdin.isatty())
+        is_in_kernel = not isinstance(input, BuiltinFunctionType)  # a kernel puts its own in its place
+        return is_in_kernel or (sys.stdin is not None and sys.stdin.isatty())
 
     def present(self, question: Question) -> None:
         print(visible(f"{question.text}\n{question.detail}".strip()), file=sys.stderr, flush=True)
@@ -50,7 +52,7 @@ class Console:
         self.present(question)
         try:
             while True:
-                typed = input(f"{menu}: ").strip().lower()
+                typed = input(f"{menu}  > ").strip().lower()
                 for key, option in choices.items():
                     if typed and key.startswith(typed):
                         return option

@@ -41,6 +41,8 @@ class Window:
         self._fixed_tokens = _tokens(system + json.dumps([vars(tool) for tool in tools]))
         self._correction = 1.0
         self._rebuild()
+        if turn.parent and not turn.parent.compactions and isinstance(last := self._earlier[-1], Reply):
+            self._believe(last.context_tokens + _size(turn.messages))
 
     async def ask(self, step: int, must_answer: bool) -> AsyncGenerator[Event, None]:
         for retries_left in reversed(range(OVERFLOW_RETRIES + 1)):

@@ -33,7 +33,7 @@ class Assistant(KernelDesk):
 
     async def carry_out(self, order: Order, user: User) -> Result:
         """Run a command, or with `run` a prompt, for the magic or the panel."""
-        self._follow_notebook()
+        self.follow_notebook()
         self._modules.before_work(self.root)
         try:
             return await order.command.run(self, user, order.argument, order.options)
@@ -70,7 +70,7 @@ class Assistant(KernelDesk):
             self._bookmark.notebook = str(new)
             self.save_bookmark()
 
-    def _follow_notebook(self) -> None:
+    def follow_notebook(self) -> None:
         """After a rename the conversation goes along; after Save As the copy starts its own."""
         notebook, known = self.editor.notebook, Path(self.bookmark.notebook)
         if notebook and notebook != known:

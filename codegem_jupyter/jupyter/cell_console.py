@@ -46,9 +46,15 @@ class CellConsole(Console):
         return bool(identity.request(self._shell).get("content", {}).get("allow_stdin"))
 
     def present(self, question: Question) -> None:
-        self._transcript.settle(blocks.Asked(question.text, question.detail))
         self._draw_all()
-        self._start_output()  # what follows belongs below the input box
+        self._draw([*self._settled, blocks.Asked(question.text, question.detail)])
+
+    def ask(self, question: Question) -> str | None:
+        try:
+            return super().ask(question)
+        finally:
+            self._draw(self._settled)  # the call's own line will show the command
+            self._start_output()  # what follows belongs below the input box
 
     def close(self) -> None:
         self._transcript.finish()

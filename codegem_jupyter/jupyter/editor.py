@@ -36,6 +36,10 @@ class NotebookEditor:
     def running(self) -> Path:
         return self.notebook or Path.cwd().resolve() / UNNAMED
 
+    @property
+    def only_offers(self) -> bool:
+        return self.link is None
+
     async def cells(self, path: Path) -> list[Cell] | None:
         if (live := await self._live_cells(path)) is not None or path != self.running:
             return live

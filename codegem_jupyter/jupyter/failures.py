@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
 
+from codegem_jupyter.errors import CodeGemError
 from codegem_jupyter.jupyter.namespace import KernelNamespace
-from codegem_jupyter.jupyter.verbatim import is_prompt
+from codegem_jupyter.jupyter.verbatim import own_code
 from codegem_jupyter.text import clipped
 
 MOST_FRAMES = 12
@@ -31,12 +32,13 @@ class Failures:
         shell.events.register("post_run_cell", self._note)
 
     def _note(self, result: ExecutionResult | None) -> None:
-        if result is None or result.info is None or is_prompt(source := result.info.raw_cell or ""):
+        if result is None or result.info is None or not (source := own_code(result.info.raw_cell or "")):
             return
         error, cell = result.error_before_exec or result.error_in_exec, result.info.cell_id
-        if cell or isinstance(error, Exception):
+        if cell:
             self._by_cell.pop(cell, None)
-        if isinstance(error, Exception):
+        if isinstance(error, Exception) and not isinstance(error, CodeGemError):
+            self._by_cell.pop(None, None)
             # Without its frames, which would keep the user's data alive.
             self._by_cell[cell] = Failure(
                 traceback.TracebackException.from_exception(error), type(error).__name__, source

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from IPython.core.interactiveshell import InteractiveShell
 
-from codegem_jupyter.jupyter.verbatim import is_prompt
+from codegem_jupyter.jupyter.verbatim import own_code
 
 RECENT = 50
 
@@ -28,4 +28,4 @@ class KernelNamespace:
     def history(self, last: int = 0) -> list[str]:
         history = self.shell.history_manager
         sources = history.input_hist_raw[-last:] if history else []
-        return [source for source in sources if source.strip() and not is_prompt(source)]
+        return [code for code in map(own_code, sources) if code.strip()]

@@ -4,6 +4,7 @@ import re
 
 _CELL = re.compile(r"\s*%%codegem(?:[ \t]+(.*))?$")
 _QUESTION = re.compile(r"(\s*(?:\w+\s*=\s*)?)%codegem[ \t]+(.*\?)\s*$")
+_OUR_LINE = re.compile(r"(?m)^(\w+\s*=\s*)?%(codegem|config CodeGem|(re)?load_ext codegem).*\n?")
 
 
 def keep_prompts_verbatim(lines: list[str]) -> list[str]:
@@ -23,9 +24,8 @@ def keep_prompts_verbatim(lines: list[str]) -> list[str]:
 keep_prompts_verbatim.has_side_effects = True  # type: ignore[attr-defined]
 
 
-def is_prompt(source: str) -> bool:
-    """Whether a cell talks to CodeGem, and so is no code of the user's."""
-    return (
-        re.search(r"^\s*(\w+\s*=\s*)?%(%?codegem|config CodeGem|load_ext codegem)", source, re.MULTILINE)
-        is not None
-    )
+def own_code(source: str) -> str:
+    """A cell without what it says to CodeGem. Its settings go too, since they may hold a server's key."""
+    if re.search(r"(?m)^\s*%%codegem\b", source):
+        return ""
+    return _OUR_LINE.sub("", source).strip("\n")

@@ -1,5 +1,6 @@
 """Which conversation a notebook (or the terminal) is in, and where each of its prompt cells last ran."""
 
+import functools
 import json
 import re
 import uuid
@@ -50,6 +51,7 @@ class Bookmark:
 
     def save(self) -> None:
         path = _folder(self.root) / f"{self.id}.json"
+        self.cell_ids = _cell_ids(Path(self.notebook)) or self.cell_ids
         content = {name: value for name, value in asdict(self).items() if name != "root"}
         with storing(path):
             draft = make_private(path.parent) / f"{uuid.uuid4().hex}.tmp"
@@ -71,7 +73,16 @@ def _all(root: Path) -> list[Bookmark]:
 
 def _cell_ids(notebook: Path) -> list[str] | None:
     """None where the file cannot tell: it is unsaved, or of a format without ids."""
-    data = notebook.read_bytes() if notebook.is_file() else b""
+    return (
+        _scan(notebook, (notebook.stat().st_mtime_ns, notebook.stat().st_size))
+        if notebook.is_file()
+        else None
+    )
+
+
+@functools.lru_cache(maxsize=1)
+def _scan(notebook: Path, version: object) -> list[str] | None:
+    data = notebook.read_bytes()
     # A scan, because parsing a large notebook would delay the first prompt.
     ids = [found.decode() for found in re.findall(rb'"id": ?"([\w-]{1,64})"', data)]
     return ids if ids or b'"cells": []' in data else None

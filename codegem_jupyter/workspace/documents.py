@@ -117,6 +117,8 @@ class NotebookDocument:
         # A file without ids names its cells anew, and the model must learn the names that will last.
         names = {cell.id: kept.id for cell, kept in zip(cells, stored, strict=True)}
         remarks = [remark for change in changes for remark in self._remarks(change, names)]
+        if self._editor and self._editor.only_offers and any(change.old for change in changes):
+            remarks.append("The user gets the changed cell as a new one below the prompt; the old one stays.")
         return Saved(notebook_view.sources(stored), remarks)
 
     async def _store(self, changes: Sequence[CellChange]) -> list[Cell] | None:

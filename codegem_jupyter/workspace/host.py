@@ -48,6 +48,10 @@ class Editor(Protocol):
     def prompt_cell(self) -> str | None:
         """The id of the cell in `running` below which appended cells go. None: at its end."""
 
+    @property
+    def only_offers(self) -> bool:
+        """Whether a change to `running` can only be put before the user, as a new cell."""
+
     async def cells(self, path: Path) -> list[Cell] | None:
         """The notebook as the user sees it, or None if the editor does not hold it."""
 

@@ -126,6 +126,10 @@ class Undo:
     async def _take_back(self, turn: TurnFolder, change: Change) -> None:
         path, editor = change.path, self._editor()
         live = await editor.cells(path) if editor and is_notebook(path) else None
+        if editor and editor.only_offers and editor.running == path:
+            raise ToolError(
+                "Without the JupyterLab extension its cells cannot be changed. Delete new ones yourself."
+            )
         if editor and live is not None and isinstance(change, LiveEdit):
             await _revert_cells(change, live, lambda inverse: editor.apply(path, inverse))
         elif editor and editor.running == path:

@@ -63,7 +63,7 @@ def test_config_beats_the_variable_and_a_flag_beats_both(start_kernel, fake_open
 def test_an_approval_is_typed_and_always_holds_for_the_kernel(project, kernel, fake_openai):
     fake_openai.play(call("bash", command="touch no"), call("bash", command="touch yes"), "Done")
     output = kernel.run("%%codegem\nGo", answers=["n", "a"])
-    assert "Allow bash?\ntouch no" in output.text
+    assert "Allow bash?\ntouch no" in output.shown_at_questions[0]
     fake_openai.play(call("bash", command="touch later"), "Done")
     kernel.run("%%codegem --new\nGo")
     assert {path.name for path in project.iterdir()} == {"pyproject.toml", "yes", "later"}
@@ -123,7 +123,13 @@ def test_tables_are_data_frames(kernel, fake_openai):
 
 def test_fix_sends_the_error_its_cell_and_the_cells_behind_it(kernel, fake_openai):
     assert "nothing to fix" in kernel.run("%codegem fix").text
-    for source in ("rate = 0", "unrelated = 1", "prices = {'a': rate}", "prices['b'] = 2", *"123456"):
+    for source in (
+        "%load_ext codegem_jupyter\nrate = 0",
+        "unrelated = 1",
+        "prices = {'a': rate}",
+        "prices['b'] = 2",
+        *"123456",
+    ):
         kernel.run(source)
     kernel.run("total = prices['sec' + 'ret']", fails=True)
     kernel.run("%codegem fix --bad", fails=True)
@@ -169,3 +175,11 @@ def test_terminal_ipython_gets_plain_text(project, recording):
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "Hello **there**" in done.stdout
     assert "✓ read pyproject.toml" in done.stderr
+
+
+@pytest.mark.parametrize("run", ["agent.run('Go')", "await agent.arun('Go')"])
+def test_the_api_asks_through_the_kernel(project, kernel, fake_openai, run):
+    fake_openai.play(call("bash", command="touch made"), "Done")
+    output = kernel.run(f"from codegem_jupyter import Agent\nagent = Agent()\nturn = {run}", answers=["yes"])
+    assert "touch made" in output.shown_at_questions[0]
+    assert (project / "made").exists()

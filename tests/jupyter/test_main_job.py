@@ -4,16 +4,17 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
+from support.kernel import private_sockets
 from support.script import call
 from traitlets.config import Config
-
-WITHOUT_PORTS = Config({"KernelManager": {"transport": "ipc"}})
 
 
 def execute(settings, *sources):
     setup = "".join(f"\n%config CodeGem.{name} = {value!r}" for name, value in settings.items())
     cells = [nbformat.v4.new_code_cell(source) for source in (f"%load_ext codegem_jupyter{setup}", *sources)]
-    notebook = NotebookClient(nbformat.v4.new_notebook(cells=cells), config=WITHOUT_PORTS).execute()
+    notebook = NotebookClient(
+        nbformat.v4.new_notebook(cells=cells), config=Config({"KernelManager": private_sockets()})
+    ).execute()
     nbformat.validate(notebook)
     assert "widgets" not in notebook.metadata
     return "\n".join(output.data["text/plain"] for output in notebook.cells[-1].outputs)

@@ -134,4 +134,16 @@ def test_without_the_extension_the_running_notebook_is_never_rewritten(project, 
     assert kernel.run("%%codegem\nAdd cells", "b").next_inputs == []
     changed = kernel.run("%%codegem\nChange the first", "c")
     assert (changed.next_inputs, "offered below" in changed.text) == (["x = 5"], True)
+    assert "Delete new ones yourself" in kernel.run("%codegem undo", "d").text
     assert notebook.read_bytes() == before
+
+
+def test_a_saved_test_run_does_not_outlive_the_code_that_it_ran(project, restart, fake_openai):
+    (project / "shop.py").write_text("RATE = 1")
+    cells = {"a": "%%codegem\nRun the tests"}
+    fake_openai.play(call("bash", command="python -m unittest"), "They pass", "They fail")
+    run_all(restart(), cells)
+    (project / "notes.txt").write_text("unrelated")
+    assert run_all(restart(), cells) == "a"
+    (project / "shop.py").write_text("RATE = 2")
+    assert run_all(restart(), cells) == ""

@@ -53,6 +53,8 @@ def room_for(size):
 class MemoryEditor:
     """Holds one notebook, and is as strict about changes as a real editor."""
 
+    only_offers = False
+
     def __init__(self, path, cells, prompt_cell=None):
         self.path = self.running = path
         self.prompt_cell, self.held = prompt_cell, cells

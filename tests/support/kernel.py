@@ -2,11 +2,19 @@
 
 import os
 import queue
+import re
+import tempfile
+import uuid
 from dataclasses import dataclass, field
 
 import pytest
 
 PATIENCE = 120
+
+
+def private_sockets():
+    """Options for a kernel manager. With TCP, two test workers could pick the same port."""
+    return {"transport": "ipc", "ip": f"{tempfile.gettempdir()}/kernel-{uuid.uuid4().hex[:8]}"}
 
 
 @dataclass
@@ -17,6 +25,7 @@ class Output:
     error: dict | None = None
     next_inputs: list = field(default_factory=list)
     updates: int = 0
+    shown_at_questions: list = field(default_factory=list)
 
     def mime(self, kind):
         return [bundle[kind] for bundle in self.displays.values() if kind in bundle]
@@ -35,7 +44,7 @@ class Kernel:
     def __init__(self, folder, env):
         from jupyter_client import KernelManager
 
-        self.manager = KernelManager(transport="ipc")  # two workers could pick the same TCP port
+        self.manager = KernelManager(**private_sockets())
         self.manager.start_kernel(cwd=str(folder), env=os.environ | env)
         self.client = self.manager.blocking_client()
         self.client.start_channels()
@@ -57,6 +66,9 @@ class Kernel:
         while not self._collect(output, request["header"]["msg_id"]):
             if self.client.stdin_channel.msg_ready():
                 output.stream += self.client.get_stdin_msg()["content"]["prompt"]
+                while not re.search(r"Allow \w+\?", output.text):
+                    self._collect(output, request["header"]["msg_id"])
+                output.shown_at_questions.append(output.text)
                 if (answer := next(answers, None)) is not None:
                     self.client.input(answer)
             if interrupt_when and interrupt_when(output):
