@@ -7,7 +7,6 @@ Here texts are laid end to end, and only attention takes them one by one.
 import json
 import math
 from collections.abc import Iterator, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -143,7 +142,12 @@ def _attend_text_by_text(
     _module: nn.Module, query: Tensor, key: Tensor, value: Tensor, _mask: None, **options: Any
 ) -> tuple[Tensor, None]:
     """Attention within each text. The tensors are (1, heads, tokens, width)."""
-    attend = partial(nn.functional.scaled_dot_product_attention, scale=options["scaling"], enable_gqa=True)
+
+    def attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        # With no mask, heads that share their keys can be one longer head, which every backend supports.
+        grouped = query.reshape(1, key.shape[1], -1, query.shape[3])
+        output = nn.functional.scaled_dot_product_attention(grouped, key, value, scale=options["scaling"])
+        return output.reshape(query.shape).transpose(1, 2)
+
     by_text = (torch.split(part, options["lengths"], dim=2) for part in (query, key, value))
-    outputs = [output.transpose(1, 2) for output in map(attend, *by_text)]
-    return torch.cat(outputs, dim=1), None
+    return torch.cat(list(map(attend, *by_text)), dim=1), None
