@@ -6,7 +6,7 @@ Here texts are laid end to end, and only attention takes them one by one.
 
 import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, cast
 
@@ -112,23 +112,26 @@ def _tuned_layers(folder: Path, device: torch.device, dtype: torch.dtype) -> nn.
         layers: Any = AutoModel.from_config(config, attn_implementation="text_by_text")  # type: ignore[no-untyped-call]
     del layers.embed_tokens
     layers.rotary_emb = type(layers.rotary_emb)(config).to(device)  # computed, and in float32 always
+    linear = _fastest_linear(device, dtype)
     for name, module in list(layers.named_modules()):
-        if isinstance(module, nn.Linear) and _can_pack(device, dtype):
-            layers.set_submodule(name, _PackedLinear(_weight(folder, f"{name}.weight").to(dtype)))
+        if linear and isinstance(module, nn.Linear):
+            layers.set_submodule(name, linear(_weight(folder, f"{name}.weight").to(dtype)))
     rest = {name: _weight(folder, name).to(device, dtype, copy=True) for name in layers.state_dict()}
     layers.load_state_dict(rest, assign=True)
     return cast(nn.Module, layers)
 
 
-def _can_pack(device: torch.device, dtype: torch.dtype) -> bool:
-    """oneDNN is used on x86 only. Elsewhere, on Apple's chips above all, the plain product is tuned."""
-    is_x86 = device.type == "cpu" and torch.backends.cpu.get_cpu_capability().startswith("AVX")
-    has_onednn = is_x86 and torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
-    return bool(has_onednn and (dtype == torch.float32 or torch.ops.mkldnn._is_mkldnn_bf16_supported()))
+def _fastest_linear(device: torch.device, dtype: torch.dtype) -> Callable[[Tensor], nn.Module] | None:
+    """A replacement for `nn.Linear` on x86. Elsewhere the plain product is the tuned one."""
+    if device.type != "cpu" or not torch.backends.cpu.get_cpu_capability().startswith("AVX"):
+        return None
+    if dtype == torch.bfloat16:
+        return _PackedLinear if torch.ops.mkldnn._is_mkldnn_bf16_supported() else None
+    return _CompactLinear if torch.backends.quantized.engine in ("x86", "fbgemm") else None
 
 
 class _PackedLinear(nn.Module):
-    """A linear layer whose weights are put in oneDNN's layout once, and not at every call."""
+    """bfloat16, with the weights put in oneDNN's layout once and not at every call."""
 
     def __init__(self, weight: Tensor) -> None:
         super().__init__()
@@ -136,6 +139,17 @@ class _PackedLinear(nn.Module):
 
     def forward(self, states: Tensor) -> Any:
         return torch.ops.mkldnn._linear_pointwise(states, self.packed, None, "none", [], "")
+
+
+class _CompactLinear(nn.Module):
+    """float32 arithmetic on weights kept in 16 bits. Reading them is most of a query's time."""
+
+    def __init__(self, weight: Tensor) -> None:
+        super().__init__()
+        self.packed = torch.ops.quantized.linear_prepack_fp16(weight.float(), None)
+
+    def forward(self, states: Tensor) -> Any:
+        return torch.ops.quantized.linear_dynamic_fp16(states, self.packed)
 
 
 def _attend_text_by_text(
