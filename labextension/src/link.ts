@@ -50,13 +50,17 @@ export class Link {
 
   /** Queue the handshake behind whatever the kernel is running, and ahead of whatever is sent next. */
   async connect(): Promise<void> {
-    const request = { code: '', silent: true, stop_on_error: false, user_expressions: { protocol: CONNECT } };
-    const future = this.kernel?.requestExecute(request, true, { codegem: this.envelope({ kind: 'hello' }) });
+    const kernel = this.state === 'not-ipython' ? undefined : this.kernel;
+    const request = { code: '', silent: true, stop_on_error: false, user_expressions: { linked: CONNECT } };
+    const future = kernel?.requestExecute(request, true, { codegem: this.envelope({ kind: 'hello' }) });
     // A restart rejects the future, and starts a handshake of its own.
-    const reply = await future?.done.catch(() => undefined);
-    if (reply?.content.status === 'ok') {
-      this.onHandshake(reply.content.user_expressions.protocol as Record<string, any>);
-    } else if (reply && this.state === 'connecting') {
+    const reply = (await future?.done.catch(() => undefined))?.content;
+    if (!reply || this.state === 'ready') {
+      return;
+    }
+    if (reply.status === 'ok' || reply.status === 'error') {
+      this.onHandshake(reply.status === 'ok' ? (reply.user_expressions.linked as object) : reply);
+    } else {
       await this.connect(); // a cell ahead of it failed, which empties the queue
     }
   }
@@ -101,6 +105,7 @@ export class Link {
     this.send({ kind: 'hello' });
   }
 
+  /** Success is not told here, but by the kernel's `welcome`. */
   private onHandshake(result: Record<string, any>): void {
     if (result.status === 'error') {
       this.failure = `${result.ename}: ${result.evalue}`;

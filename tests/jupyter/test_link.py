@@ -2,9 +2,12 @@
 
 import ast
 
-from playwright.sync_api import expect
+import pytest
 from support.chat import kernel_env
+from support.lab import expect
 from support.script import call
+
+pytestmark = pytest.mark.xdist_group("lab")
 
 TOOLS = """
 from pathlib import Path

@@ -61,6 +61,13 @@ def eventually(condition):
     return value
 
 
+def expect(locator):
+    """Playwright's, imported late so that the tests can be collected without it."""
+    from playwright import sync_api
+
+    return sync_api.expect(locator)
+
+
 class Notebook:
     """One open notebook. `node` locates its tab's content."""
 

@@ -103,8 +103,8 @@ class Chat:
         _own_entry.set(entry)
         self._errand = Errand(entry, self._feed)
         try:
-            self._feed.add(entry)
             self._refresh()
+            self._feed.add(entry)
             await self._errand.run(self._assistant, order)
         finally:
             self._errand = None

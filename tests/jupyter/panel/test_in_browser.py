@@ -1,14 +1,15 @@
-"""The panel in JupyterLab's side bar. The replies are scripted; the tools are real."""
+"""The panel in real JupyterLab. The replies are scripted; the tools are real."""
 
 import json
 import sys
 
 import pytest
-from playwright.sync_api import expect
 from support.chat import ChatPanel, kernel_env
 from support.fake_server import sse
-from support.lab import eventually
+from support.lab import eventually, expect
 from support.script import call, say
+
+pytestmark = pytest.mark.xdist_group("lab")
 
 UNTIL_GO = "import os, time\nwhile not os.path.exists('go'): time.sleep(0.05)"
 PASTE_PICTURE = """async box => {
@@ -52,7 +53,9 @@ def test_a_whole_turn_with_approvals_while_a_cell_runs(lab, model):
     expect(chat.node.get_by_role("meter")).to_contain_text("%")
     assert notebook.sources()[0] == "sales = [3, 5, 8]"
     assert not (lab.folder / "denied").exists()
-    assert notebook.evaluate("return panel.sessionContext.session.kernel.status") == "busy"
+    assert notebook.evaluate("return model.cells[1].executionState") == "running"
+    if not lab.page.evaluate("jupyterapp.version").startswith("4.4."):
+        assert notebook.evaluate("return panel.sessionContext.session.kernel.status") == "busy"
 
     lab.page.context.grant_permissions(["clipboard-read", "clipboard-write"])
     chat.button("Copy code").last.click()
