@@ -78,7 +78,7 @@ def timings(tool: str, root: str, model: str, queries: list[str], edited: str = 
     if tool != "superqode":
         figures["chunks"], figures["built"] = subject.build(), time.perf_counter() - began
     figures["built_cpu"] = time.process_time() + sum(sum(each.cpu_times()[:2]) for each in _workers(tool))
-    figures["search"] = median_seconds(subject.search, queries[1:])
+    figures["search"] = median_seconds(subject.search, queries[1:] * (1 if "gemma" in model else 20))
     if edited:
         Path(edited).write_bytes(b"import gc\n" + Path(edited).read_bytes())
         began = time.perf_counter()

@@ -56,8 +56,10 @@ def scan(root: Path, scope: Sequence[str]) -> dict[str, os.stat_result]:
 
 def resolved_scope(root: Path, scope: Sequence[str]) -> tuple[str, ...]:
     """Each entry as a path from `root`. A folder ends in a slash, and the root itself is empty."""
+    if not scope:
+        return ("",)
     entries = []
-    for name in scope or ["."]:
+    for name in scope:
         path = Path(os.path.realpath(root / os.path.expanduser(name)))  # noqa: PTH111
         if not path.is_relative_to(root):
             raise CodeGemError(f"{name} is outside the project, {root}. Name files or folders inside it.")
@@ -81,10 +83,13 @@ def stamp(status: os.stat_result) -> str:
 
 def read(root: Path, path: str) -> bytes:
     """A file's content. Nothing, if it is gone or unreadable, or if a link has taken its place."""
-    file = root / path
+    file = root
+    for part in path.split("/"):
+        file /= part
+        if os.path.islink(file):  # noqa: PTH114 - never raises
+            return b""
     with suppress(ToolError):
-        if os.path.realpath(file) == str(file):
-            return files.read_bytes(file, _largest(file.name)) or b""
+        return files.read_bytes(file, _largest(file.name)) or b""
     return b""
 
 

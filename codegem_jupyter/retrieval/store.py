@@ -1,5 +1,6 @@
 """The SQLite file that holds a project's chunks, their words and their vectors."""
 
+import json
 import sqlite3
 import threading
 from collections.abc import Iterable, Iterator, Sequence
@@ -168,8 +169,9 @@ class Store:
             self._db.executemany("DELETE FROM vectors WHERE id = ?", [(row,) for row in unused[:-spare]])
 
     def _affordable(self, phrases: list[str]) -> list[str]:
-        count = "SELECT count(*) FROM (SELECT 1 FROM words(?) LIMIT ?)"
-        sizes = sorted((self._rows(count, phrase, MOST_ROWS_SCORED)[0][0], phrase) for phrase in phrases)
+        count = """SELECT (SELECT count(*) FROM (SELECT 1 FROM words(value) LIMIT ?)), value
+            FROM json_each(?) ORDER BY 1"""
+        sizes = self._rows(count, MOST_ROWS_SCORED, json.dumps(phrases, ensure_ascii=False))
         kept: list[str] = []
         rows = 0
         for size, phrase in sizes:
