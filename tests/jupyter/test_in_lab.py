@@ -3,6 +3,7 @@
 import pytest
 from support.script import call
 
+pytestmark = pytest.mark.xdist_group("lab")
 PLOT = "df.groupby('region').units.sum().plot.bar()"
 
 
