@@ -4,8 +4,9 @@ import json
 import os
 import re
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote, unquote
@@ -13,8 +14,10 @@ from urllib.parse import quote, unquote
 from codegem_jupyter.errors import ToolError
 
 SHORTEST = 8
+# Those of `models.services`, which this layer may not import. A test keeps the two in step.
 PROVIDERS = ("GEMINI", "GOOGLE", "OPENAI", "OLLAMA", "LLAMA", "LLAMACPP", "LMSTUDIO", "VLLM")
 ENV_FILES = (".env", ".env.local", ".env.development", ".env.production", ".envrc")
+MOST_LISTED = 1_000  # names in a folder, when looking for more such files
 
 _MASK = re.compile(r"\[secret:[\w.-]+\]")
 _SECRET_NAME = re.compile(
@@ -23,22 +26,25 @@ _SECRET_NAME = re.compile(
 )
 # Names with a secret-like word, whose values are ordinary: masking those would garble code and data.
 _HARMLESS_NAME = re.compile(
-    r"(^|_)(PUBLIC|PUBLISHABLE|SORT|PARTITION|FOREIGN|CACHE|OBJECT|GPG|GIT_CONFIG)_KEY"
+    r"(^|_)(PUBLIC|PUBLISHABLE|SORT|PARTITION|PRIMARY|FOREIGN|CACHE|OBJECT|GPG|GIT_CONFIG)_KEY"
     r"|(^|_)(EOS|BOS|PAD|UNK|SEP|MASK)_TOKEN"
     r"|_(FILE|PATH|DIR|SOCK|URL|URI|ENDPOINT|HOST|DOMAIN|NAME|USER|USERNAME|EMAIL|TYPE|METHOD|MODE|PREFIX"
     r"|COLUMN|FIELD|TTL|EXPIRY|TIMEOUT|SECONDS|LENGTH|LIMIT|ENABLED|PROVIDER|BACKEND|ALGORITHM)$"
 )
 _ASSIGNMENT = re.compile(
-    r"""^[ \t]*(?:export[ \t]+)?([\w.-]+)[ \t]*=[ \t]*(?:"((?:\\.|[^"\\])*)"|'([^']*)'|(.*))""", re.MULTILINE
+    r"""^[ \t]*(?:export[ \t]+)?([\w.-]+)[ \t]*=(?:[ \t]*"((?:\\.|[^"\\])*)"|[ \t]*'([^']*)'|(.*))""",
+    re.MULTILINE,
 )
 # Digits and then a separator are a port, as in the row `http://host:80,ann@example.org`.
+# What comes before `@sha256:` is the tag of a container image.
 _URL_PASSWORD = re.compile(
-    r"""://(?P<user>[^\s:/'"\[,<>|)]{0,256}):(?!\d+[,;?#|)\]>])(?P<secret>[^\s/'"]{1,4096})@(?P<host>[\w.-]*)"""
+    r"""://(?P<user>[^\s:/'"\[,<>|)]{0,256}):(?!\d+[,;?#|)\]>])(?P<secret>[^\s/'"]{1,4096})"""
+    r"@(?!sha256:)(?P<host>[\w.-]*)"
 )
 # What stands where a secret would: `{password}`, `$TOKEN`, `%s`, `<key>`, `***`, a mask, a PEM heading.
 _TEMPLATE = re.compile(
     r"""[$#]?\{[^",]*\}|\$[A-Z_]+|\$[a-z_]+|\$?\(.*\)|%(\(\w+\))?s|%\w+%|<.*>|\[[\w:.-]*\]|[*xX.…]+"""
-    r"|(?i:your[_-][a-z_-]+)|-----[A-Z ]+-----"
+    r"|\$[A-Z][A-Z\d]*(_[A-Z\d]+)+|(?i:your[_-][a-z_-]+)|-----[A-Z ]+-----"
 )
 _EXAMPLE_PASSWORD = re.compile(r"(your|my)?[_-]?(password|passwd|pass|pwd|pw|secret|token)", re.IGNORECASE)
 _WORD_OR_NUMBER = re.compile(r"[A-Za-z][a-z]{,11}|\d{,12}")
@@ -66,10 +72,10 @@ class Secrets:
     """The secret values that are known, each with the mask that stands for it."""
 
     def __init__(self, *folders: Path) -> None:
-        self._env_files = [folder / name for folder in dict.fromkeys(folders) for name in ENV_FILES]
+        self._env_files = list(dict.fromkeys(path for folder in folders for path in _env_files(folder)))
         self._masks: dict[str, str] = {}
         # A password such as `postgres` is also an ordinary word, so it is masked only in some places.
-        self._places: dict[str, re.Pattern[str]] = {}
+        self._names_of_word: dict[str, frozenset[str]] = {}
 
     @classmethod
     def find(cls, *folders: Path) -> "Secrets":
@@ -113,8 +119,8 @@ class Secrets:
     def _add(self, name: str, value: str) -> None:
         if len(value) < SHORTEST or _TEMPLATE.fullmatch(value):
             return
-        if value not in self._masks and _WORD_OR_NUMBER.fullmatch(value):
-            self._places[value] = _as_a_password(name, value)
+        if _WORD_OR_NUMBER.fullmatch(value):
+            self._names_of_word[value] = self._names_of_word.get(value, frozenset()) | {name}
         label = re.sub(r"[^\w.-]", "_", name)
         for spelling in (value, json.dumps(value)[1:-1], repr(value)[1:-1], quote(os.fsencode(value), "")):
             mask, number = f"[secret:{label}]", 1
@@ -143,12 +149,13 @@ class Secrets:
             yield Span(*url.span("secret"), f"[secret:url-{account:08x}]")
 
     def _starts(self, value: str, text: str) -> Iterator[int]:
-        if value not in self._places:
+        if value not in self._names_of_word:
             yield from (match.start() for match in re.finditer(re.escape(value), text))
             return
+        places = _as_a_password(self._names_of_word[value], value)
         for rest_of_line in re.finditer(f"{value}.*", text):
             line_start = text.rfind("\n", 0, rest_of_line.start()) + 1
-            for match in self._places[value].finditer(text, line_start, rest_of_line.end()):
+            for match in places.finditer(text, line_start, rest_of_line.end()):
                 yield match.start(match.lastindex or 0)
 
     def mask(self, text: str) -> str:
@@ -179,10 +186,24 @@ class Secrets:
 
     def refuse_exposure(self, before: str, after: str) -> None:
         """Stop an edit that moves a password out of its URL, where alone it is recognised."""
-        for url in _url_passwords(before):
-            secret = url["secret"]
-            if secret in after and secret in self.mask(after) and secret not in self.mask(before):
-                raise ToolError("Nothing was changed: that would expose a password. Ask the user to move it.")
+        if not (passwords := {url["secret"] for url in _url_passwords(before)}):
+            return
+        shown = self.mask(before)
+        newly_shown = "\n".join(set(self.mask(after).split("\n")) - set(shown.split("\n")))
+        if any(password in newly_shown and password not in shown for password in passwords):
+            raise ToolError("Nothing was changed: that would expose a password. Ask the user to move it.")
+
+
+def _env_files(folder: Path) -> list[Path]:
+    """Those that `folder` has or may get, and the `.env` of each folder in it."""
+    names = set(ENV_FILES)
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in islice(entries, MOST_LISTED):
+            if entry.is_dir(follow_symlinks=False) and os.access(f"{entry.path}/.env", os.R_OK):
+                names.add(f"{entry.name}/.env")
+            elif is_env_file(entry.name):
+                names.add(entry.name)
+    return [folder / name for name in sorted(names)]
 
 
 def _is_secret_name(name: str) -> bool:
@@ -201,10 +222,12 @@ def _url_passwords(text: str) -> Iterator[re.Match[str]]:
             yield url
 
 
-def _as_a_password(name: str, word: str) -> re.Pattern[str]:
-    """Finds `word` after its own name, quoted after a secret-like one, or alone on a line."""
+def _as_a_password(names: Iterable[str], word: str) -> re.Pattern[str]:
+    """Finds `word` after one of its `names`, set or quoted after a secret-like one, or alone on a line."""
+    own_name = "|".join(map(re.escape, names))
     return re.compile(
-        rf"""{re.escape(name)}['"\]]*[ \t]*[:=][ \t]*['"]?({word})(?![\w:])"""
+        rf"""(?:{own_name})['"\]]*[ \t]*[:=][ \t]*['"]?({word})(?![\w:])"""
+        rf"""|(?:PASSWORD|SECRET|TOKEN)(?:=|: +)({word})(?![\w:])"""
         rf"""|(?i:password|passwd|pwd|secret|token|api_?key)['"\]]*[ \t]*[:=][ \t]*['"]({word})['"]"""
         rf"""|^['"]?({word})['"]?\r?$""",
         re.MULTILINE,

@@ -30,6 +30,7 @@ def test_ordinary_code_and_data_pass_unchanged(tmp_path):
         ["PWD", "OLDPWD", "TOKENIZERS_PARALLELISM", "TOKEN_FILE", "KEY_PATH", "SSH_AUTH_SOCK", "SORT_KEY"],
         "some/plain_value",
     )
+    variables |= {"PRIMARY_KEY": "some/plain_value"}
     variables |= {"DB_PASSWORD": "postgres", "SECRET": "password", "PIN_TOKEN": "10000000", "KEY": "short-1"}
     variables |= {"GOOGLE_APPLICATION_CREDENTIALS": str(tmp_path), "API_KEY": "${OTHER_KEY}"}
     variables |= {"DATABASE_URL": "postgres://app:postgres@db"}
@@ -40,6 +41,7 @@ def test_ordinary_code_and_data_pass_unchanged(tmp_path):
         f"postgres://{user}:{password}@{host}" "redis://:%s@h" ftp://$USER:$PASS@h ftp://me:<password>@h
         http://user:password@host mysql://u:****@h r"://([^:]+):([^@]+)@" ssh://git@example.org:22/a
         http://localhost:8888?to=ann@example.org http://example.org:80,ann@example.org
+        bolt://neo4j:$NEO4J_PASSWORD@h docker://alpine:3.18@sha256:0a1b
     """
     assert knowing(**variables).mask(f"{code}{tmp_path}") == f"{code}{tmp_path}"
 
@@ -49,6 +51,12 @@ def test_ordinary_code_and_data_pass_unchanged(tmp_path):
 )
 def test_a_dictionary_word_is_masked_where_it_is_a_password(text):
     assert knowing(DB_PASSWORD="sunshine").mask(text) == text.replace("sunshine", "[secret:DB_PASSWORD]")
+
+
+def test_a_dictionary_word_is_masked_under_each_of_its_names():
+    secrets = knowing(DATABASE_URL="db://app:sunshine@h", DB_PASS="sunshine", cache_secret="sunshine")
+    text = "DB_PASS=sunshine\ncache_secret=sunshine\n  MYSQL_ROOT_PASSWORD: sunshine\n"
+    assert "sunshine" not in secrets.mask(text)
 
 
 def test_url_passwords_are_masked_without_being_known():
@@ -76,15 +84,24 @@ def test_env_files_as_people_write_them(tmp_path):
         "export B_KEY = 'value 002'",
         'C_KEY="value#003" # why',
         "D_KEY=value-004 # why",
+        "UNSET_KEY= # fill this in",
     ]
     (tmp_path / ".env").write_text("\r\n".join(lines))
     (tmp_path / ".env.local").mkdir()
     secrets = Secrets.find(tmp_path)
     assert "value" not in secrets.mask("value-001 value 002 value#003 value-004")
+    assert secrets.mask("# fill this in") == "# fill this in"
     assert secrets == Secrets.find(tmp_path)
     (tmp_path / ".envrc").write_text("export E_KEY=value-005")
     secrets.refresh()
     assert secrets.mask("value-005") == "[secret:E_KEY]"
+
+
+@pytest.mark.parametrize("name", [".env.test", "prod.env", "backend/.env"])
+def test_other_env_files_are_known_before_a_command_prints_them(tmp_path, name):
+    (tmp_path / "backend").mkdir()
+    (tmp_path / name).write_text(f"A_TOKEN={VALUE}")
+    assert Secrets.find(tmp_path).mask(VALUE) == "[secret:A_TOKEN]"
 
 
 def test_children_get_no_provider_key(monkeypatch):
