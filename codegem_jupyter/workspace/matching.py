@@ -9,6 +9,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
+from itertools import takewhile
+from operator import eq
 
 from codegem_jupyter.workspace.diffs import differences
 
@@ -66,11 +68,13 @@ def _places(text: str, part: str) -> Iterator[int]:
 
 
 def _exactly(text: str, old: str, new: str) -> Iterator[Match]:
-    # A line that is quoted with too little indentation does match, but lines added to it would not fit.
+    # A line that is quoted with too little indentation does match. But lines added to it would not fit,
+    # and deleting it would leave the rest of its indentation to the next line.
     adds_lines = old[0] in " \t" and "\n" not in old.rstrip() and "\n" in new.rstrip()
+    deletes_lines = old.endswith("\n") and bool(old.partition("\n")[0].strip()) and not new
     for start in _places(text, old):
         margin = text[max(start - WIDEST_MARGIN, 0) : start].rpartition("\n")[2]
-        if adds_lines and margin.isspace() and len(margin) < WIDEST_MARGIN:
+        if (adds_lines or deletes_lines) and margin.isspace() and len(margin) < WIDEST_MARGIN:
             yield Match(start - len(margin), start + len(old), old, _shifted(new, margin), "indentation")
         else:
             yield Match(start, start + len(old), old, new)
@@ -170,18 +174,36 @@ def ending_at(text: str, place: int) -> str:
 def rewritten(real: str, old: str, new: str, ending: str) -> str:
     """`new`, with each line that it shares with `old` taken from `real`, and the endings found there."""
     if "\n" not in old and "\n" not in new:
-        return new
+        return _respelled(real, old, new)
     pieces = re.split(r"(\r?\n)", real)
     lines = list(zip(pieces[::2], [*pieces[1::2], ending], strict=True))
-    new_lines = new.split("\n")
+    old_lines, new_lines = old.split("\n"), new.split("\n")
     result, position = [], 0
-    for removed, added in differences(old.split("\n"), new_lines):
+    for removed, added in differences(old_lines, new_lines):
         result += lines[position : removed.start]
         nearest = removed or [max(removed.start - 1, 0)]
-        result += [(new_lines[j], lines[nearest[min(n, len(nearest) - 1)]][1]) for n, j in enumerate(added)]
+        for count, j in enumerate(added):
+            i = nearest[min(count, len(nearest) - 1)]
+            line, end = lines[i]
+            result.append((_respelled(line, old_lines[i], new_lines[j]), end))
         position = removed.stop
     *whole, (last, _) = result + lines[position:]
     return "".join(line + end for line, end in whole) + last
+
+
+def _respelled(real: str, old: str, new: str) -> str:
+    """The line `new`, with the real punctuation in the words at either end that it shares with `old`."""
+    real = real[: len(old)]  # it may have trailing spaces too
+    if real == old or real.translate(_PLAIN) != old.translate(_PLAIN):
+        return new
+    head = _shared_words(old, new)
+    tail = _shared_words(old[head:][::-1], new[head:][::-1])
+    return real[:head] + new[head : len(new) - tail] + real[len(real) - tail :]
+
+
+def _shared_words(one: str, other: str) -> int:
+    """The length of the whole words with which both begin."""
+    return max(one.rfind(" ", 0, sum(takewhile(bool, map(eq, one, other)))), 0)
 
 
 def nearest(lines: Sequence[str], old: str) -> range:

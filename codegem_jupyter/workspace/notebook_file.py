@@ -74,17 +74,19 @@ class NotebookFile:
             cell.id: text[member.start : member.end]
             for cell, member in zip(self.cells, _members(text, array.start), strict=True)
         }
-        originals = {cell.id: (cell.kind, cell.source) for cell in self.cells}
+        originals = {(cell.id, cell.kind): cell.source for cell in self.cells}
         order = list(stored)
         for change in changes:
             if change.new is None:
                 order.remove(change.id)
-            elif change.old is not None:
-                stored[change.id] = _with_source(stored[change.id], change.new, style)
-            else:
+                continue
+            if change.old is None:
                 order.insert(order.index(change.after) + 1 if change.after else 0, change.id)
-                if originals.get(change.id) != (change.kind, change.new):  # a moved cell keeps its outputs
-                    stored[change.id] = style.dump(self._new_cell(change.id, change.kind, change.new), 2)
+            # A moved cell comes as a deletion and an insertion, and keeps its JSON like any other.
+            if (source := originals.get((change.id, change.kind))) is None:
+                stored[change.id] = style.dump(self._new_cell(change.id, change.kind, change.new), 2)
+            elif source != change.new:
+                stored[change.id] = _with_source(stored[change.id], change.new, style)
         return text[: array.start] + style.cell_list([stored[name] for name in order]) + text[array.end :]
 
     def _new_cell(self, cell_id: str, kind: str, source: str) -> JSONObject:

@@ -49,6 +49,19 @@ EDITS = {
     "trailing spaces stay": (b"a  \nb \nc\n", "a\nb\nc", "a\nb\nd", b"a  \nb \nd\n"),
     "stray blank lines": (b"a\nb\n", "\na\nb\n\n", "\na\nc\n\n", b"a\nc\n"),
     "loosely deleted lines": (b"a\n\tb\n\tc\nd\n", "    b\n    c\n", "", b"a\nd\n"),
+    "a line deleted without its indentation": (
+        b"if a:\n    b\n    c\nd\n",
+        "  c\n",
+        "",
+        b"if a:\n    b\nd\n",
+    ),
+    "curly quotes elsewhere in the line stay": (
+        "a = 'it’s'; n = 1  # 3–5\n".encode(),
+        "a = 'it's'; n = 1  # 3-5",
+        "a = 'it's'; n = 22  # 3-5",
+        "a = 'it’s'; n = 22  # 3–5\n".encode(),
+    ),
+    "and in a loose match": ("\t“a” b\n\tc\n".encode(), '"a" b\nc', '"a" d\nc', "\t“a” d\n\tc\n".encode()),
     "curly quotes": (
         "# 3–5 m²  \nlabel = “old”\n".encode(),
         'label = "old"',

@@ -92,6 +92,14 @@ async def test_a_moved_cell_keeps_its_outputs_and_a_kind_can_change(file_tools, 
     assert stored_cells(notebook) == [top, markdown_cell("two", "plot()"), one]
 
 
+async def test_a_cell_that_is_moved_and_changed_keeps_its_attachments(file_tools, project):
+    note = markdown_cell("a", "Hi") | {"metadata": {"tags": ["t"]}, "attachments": {"p.png": {}}}
+    path = save_notebook(project / "n.ipynb", note, code_cell("b", "b"), code_cell("c", "c"))
+    first, rest = "# %% [markdown] [a]\nHi\n", "# %% [b]\nb\n# %% [c]\nc\n"
+    await file_tools.edit("n.ipynb", first + rest, rest + first.replace("Hi", "Bye"))
+    assert stored_cells(path)[-1] == note | {"source": ["Bye"]}
+
+
 async def test_headers_and_outputs_are_not_text_to_replace(file_tools, notebook):
     await file_tools.edit("n.ipynb", "o", "0", all=True)
     assert [cell["id"] for cell in stored_cells(notebook)] == ["top", "one", "two"]
@@ -181,6 +189,17 @@ async def test_fifty_megabytes_read_by_pages(file_tools, project):
     assert len(text := (await file_tools.read("n.ipynb")).text) <= 16_000
     assert "Continue with offset=" in text
     assert "plot(264)" in (await file_tools.read("n.ipynb", offset=700)).text
+
+
+async def test_a_real_format_3_notebook(file_tools, project, public_data):
+    original = public_data / "notebooks/nbformat-v3.ipynb"
+    path = shutil.copyfile(original, project / "n.ipynb")
+    text = (await file_tools.read("n.ipynb")).text
+    assert 'print("hello")\n#> hello\n' in text
+    assert text.endswith("#> [image/png]\n")
+    with pytest.raises(ToolError, match="jupyter nbconvert"):
+        await file_tools.edit("n.ipynb", "print", "display")
+    assert path.read_bytes() == original.read_bytes()
 
 
 async def test_real_notebooks_change_only_where_they_are_edited(file_tools, project, public_data):
