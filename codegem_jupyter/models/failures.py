@@ -31,6 +31,10 @@ class RefusedError(ModelError):
         super().__init__(message)
         self.said = said  # the server's own words
 
+    @property
+    def blames_an_image(self) -> bool:
+        return bool(_IMAGE.search(self.said))
+
 
 class NotFoundError(RefusedError):
     """The server has no such model, or no such route."""
@@ -77,6 +81,7 @@ _OVERFLOW = _any_of(
     "exceeds the maximum number of tokens",
     "longer than the maximum model length",
     "prompt (is )?too long",
+    "request (payload size exceeds|too large)",
 )
 _WINDOW = re.compile(r"context (?:size \(|length is |length of only )(\d{3,9})\b")
 _TEMPLATE = _any_of(
@@ -93,6 +98,7 @@ _SCHEMA = _any_of(
     "json mode is not enabled", "response_format", "failed to parse grammar", "json schema", "resolving ref"
 )
 _UNPARSED_CALL = _any_of("error parsing tool call", "failed to parse input at pos")
+_IMAGE = _any_of("image", "multimodal")
 _BAD_KEY = _any_of("api key not valid", "api key expired")
 
 _BUSY_STATUSES = {408, 429, 502, 503, 504, 529}

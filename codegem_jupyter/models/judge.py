@@ -12,6 +12,7 @@ from codegem_jupyter.models.prepare import map_strings
 from codegem_jupyter.models.wire import Draft, Question
 
 CHARACTERS_PER_TOKEN = 4
+REPAIRS = 3
 
 _SLACK = 16  # tokens of markup, which servers count but do not show
 _REAL_CALL = "A tool call written as text or in your thinking does not run. Make the call itself, or answer."
@@ -19,9 +20,9 @@ _JSON_CURE = "Try tool_mode json, or update the server."
 
 
 def judge(
-    draft: Draft, question: Question, tools: Sequence[ToolSpec], as_json: bool, *, repeated: bool
+    draft: Draft, question: Question, tools: Sequence[ToolSpec], as_json: bool, *, repairs: int
 ) -> Reply:
-    """The reply in `draft`; or raise the error that says what is wrong with it."""
+    """The reply in `draft`; or raise the error that says what is wrong with it. `repairs` came before."""
     if draft.ending is None:
         raise BusyError("The reply broke off before its end.")
     leaked_thinking, text = leaks.split_thinking("".join(draft.text))
@@ -31,11 +32,11 @@ def judge(
     if draft.ending == "length":
         _check_cut_off(reply, question, tools, in_call=as_json or draft.unseen_tokens > _SLACK)
     elif not reply.calls and not reply.text.strip():
-        reply = _answer_from_thinking(reply, question, tools)
+        reply = _answer_from_thinking(reply, question, tools, last_try=repairs == REPAIRS)
     if as_json and json_tools.is_attempt(reply.text):
         reply = json_tools.decode(reply, tools)
     elif not reply.calls:
-        reply = _recover_calls(reply, tools, repeated)
+        reply = _recover_calls(reply, tools, repeated=repairs > 0)
     if not reply.calls and not reply.text.strip():
         raise BadReplyError("The model's answer is empty.", "Answer the user, or use a tool.")
     return replace(reply, text=gemma.restore(reply.text), calls=_sound(reply.calls))
@@ -69,12 +70,14 @@ def _check_cut_off(reply: Reply, question: Question, tools: Sequence[ToolSpec], 
         raise BadReplyError("The model's reply was cut off at its limit of tokens.", advice, cure)
 
 
-def _answer_from_thinking(reply: Reply, question: Question, tools: Sequence[ToolSpec]) -> Reply:
+def _answer_from_thinking(
+    reply: Reply, question: Question, tools: Sequence[ToolSpec], *, last_try: bool
+) -> Reply:
     if leaks.find_call(reply.thinking, tools) is not None:
         raise BadReplyError("The model left a tool call in its thinking.", _REAL_CALL, _JSON_CURE)
-    # Gemini's thoughts, which come with its own parts, are a summary of its reasoning and never an answer.
-    if reply.thinking.strip() and reply.native is None:
-        return replace(reply, text=reply.thinking, thinking="")
+    # Gemini's thoughts, which come with its own parts, only sum up its reasoning, and so are a last resort.
+    if reply.thinking.strip() and (reply.native is None or last_try):
+        return replace(reply, text=reply.thinking, thinking="", native=None)
     used = reply.context_tokens or estimate_tokens(question.messages)
     if used > question.limits.context - question.limits.output:
         raise overflow(question)
@@ -82,7 +85,7 @@ def _answer_from_thinking(reply: Reply, question: Question, tools: Sequence[Tool
     raise BadReplyError("The model's reply is empty.", "Answer the user, or use a tool.", thinking=True)
 
 
-def _recover_calls(reply: Reply, tools: Sequence[ToolSpec], repeated: bool) -> Reply:
+def _recover_calls(reply: Reply, tools: Sequence[ToolSpec], *, repeated: bool) -> Reply:
     start = leaks.find_call(reply.text, tools)
     if start is None:
         return reply

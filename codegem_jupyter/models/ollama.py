@@ -44,12 +44,14 @@ class OllamaWire(Wire):
                 if chunk.get("done"):
                     draft.ending = "length" if chunk.get("done_reason") == "length" else "stop"
                     draft.usage = Usage(chunk.get("prompt_eval_count", 0), chunk.get("eval_count", 0))
-        # Ollama drops a call that it cannot parse, and only the count of tokens tells.
+        # Ollama drops a call that it cannot parse, and only the count of tokens tells. It also drops what
+        # Gemma thinks unasked, so an answer may be whole after all: with thinking on, the next try shows it.
         if question.tools and draft.ending == "stop" and not draft.calls and draft.unseen_tokens > _LOST_CALL:
             raise BadReplyError(
                 "Ollama could not parse the model's tool call.",
-                advice=SMALLER_CALL,
+                advice=f"{SMALLER_CALL} If you made none, answer again.",
                 cure="Ollama's log shows the call. Try tool_mode json, or update Ollama.",
+                thinking=True if draft.text else None,
             )
 
     def how_to_add(self, name: str = "") -> str:

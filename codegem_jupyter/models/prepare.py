@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
-from codegem_jupyter.messages import Message, Reply, ToolCall, ToolResult, UserMessage
+from codegem_jupyter.messages import Image, Message, Reply, ToolCall, ToolResult, UserMessage
 from codegem_jupyter.models import gemma, json_tools
 
-NO_VISION = "[An image is left out here, since this model cannot see images.]"
+NO_VISION = "[An image is left out here, since this model cannot see it.]"
 
 
 @dataclass(frozen=True)
@@ -15,6 +15,7 @@ class Fit:
     vision: bool
     json_tools: bool
     narration: bool  # whether text may accompany calls
+    refused_images: frozenset[Image]
 
 
 def prepare(messages: Sequence[Message], fit: Fit) -> Iterator[Message]:
@@ -41,9 +42,8 @@ def _fitted(message: Message, fit: Fit) -> Message:
         calls = tuple(map_strings(call, gemma.defuse) for call in message.calls)
         text = gemma.defuse(message.text) if fit.narration or not calls else ""
         return replace(message, calls=calls, text=text)
-    text, images = gemma.defuse(message.text), message.images
-    if images and not fit.vision:
-        text, images = f"{text}\n{NO_VISION}", ()
+    images = tuple(image for image in message.images if fit.vision and image not in fit.refused_images)
+    text = gemma.defuse(message.text) + (f"\n{NO_VISION}" if images != message.images else "")
     if isinstance(message, ToolResult):
         return replace(message, text=text or "(no output)", images=images)
     return UserMessage(text, images=images)

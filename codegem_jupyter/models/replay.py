@@ -76,7 +76,13 @@ def save_recording(path: Path, messages: Iterable[Message]) -> None:
     if not recording["turns"]:
         raise CodeGemError("The conversation has no replies to record. Ask the model something first.")
     try:
+        if path.is_file() and path.stat().st_size:
+            _load(path)  # a slip in the name must not cost the user a file
         path.write_text(json.dumps(recording, indent=2, ensure_ascii=False) + "\n", "utf-8", "replace")
+    except ModelError:
+        raise CodeGemError(
+            f"{path} exists, and is no recording that this version can play. Choose another file."
+        ) from None
     except OSError as error:
         raise CodeGemError(f"Cannot write {path}: {error.strerror}. Choose another file.") from None
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from codegem_jupyter.errors import ModelError, unknown
 from codegem_jupyter.events import Event, Notice, Replied, Retrying, TextDelta
-from codegem_jupyter.messages import Request, Usage
+from codegem_jupyter.messages import Image, Reply, Request, Usage
 from codegem_jupyter.models import json_tools, judge
 from codegem_jupyter.models.base import Capabilities
 from codegem_jupyter.models.failures import (
@@ -19,14 +19,13 @@ from codegem_jupyter.models.failures import (
     WindowError,
 )
 from codegem_jupyter.models.history import Translator
+from codegem_jupyter.models.judge import REPAIRS
 from codegem_jupyter.models.leaks import MarkupHider
 from codegem_jupyter.models.lookout import Lookout
 from codegem_jupyter.models.patience import Patience
 from codegem_jupyter.models.prepare import Fit, prepare, with_advice
 from codegem_jupyter.models.wire import LOCAL_CONTEXT, LOCAL_OUTPUT, Draft, Offer, Question, Wire
 from codegem_jupyter.settings import Settings
-
-REPAIRS = 3
 
 
 @dataclass
@@ -52,6 +51,7 @@ class ServedModel:
         self._settings = settings
         self._started = False
         self._constrains = True  # whether the server can hold a reply to a schema
+        self._refused_images: frozenset[Image] = frozenset()
         self._history = Translator(prepare)
         self._lookout = Lookout(wire.service)
         self._check_location()
@@ -78,7 +78,7 @@ class ServedModel:
                 return
             except ModelError as error:
                 tries.spent += draft.usage
-                async for event in self._recover(error, tries):
+                async for event in self._recover(error, request, tries):
                     yield event
 
     async def aclose(self) -> None:
@@ -149,14 +149,17 @@ class ServedModel:
         for check in (self._lookout.check_truncation, self._lookout.check_cache):
             for notice in check(question, draft.usage):
                 yield notice
-        reply = judge.judge(draft, question, request.tools, self._as_json, repeated=tries.repairs > 0)
+        reply = judge.judge(draft, question, request.tools, self._as_json, repairs=tries.repairs)
         if draft.ending == "length":
             yield Notice("The answer was cut off at the model's output limit. Ask it to go on.")
+        elif tries.repairs == REPAIRS and not draft.text and not draft.calls:
+            yield Notice("The model gave no answer, so this is its thinking.")
         yield Replied(replace(reply, model=self.name, usage=tries.spent + draft.usage))
 
     def _question(self, request: Request, tries: _Tries) -> Question:
         # Gemma 4's template puts a call's narration after its results, where it ends the turn.
-        fit = Fit(self.capabilities.vision, self._as_json, narration=self._offer.gemma < 4)
+        narration = self._offer.gemma < 4
+        fit = Fit(self.capabilities.vision, self._as_json, narration, self._refused_images)
         messages = self._history(request.messages, fit)
         if tries.advice:
             messages = with_advice(messages, tries.advice)
@@ -173,7 +176,9 @@ class ServedModel:
 
     # Between tries
 
-    async def _recover(self, error: ModelError, tries: _Tries) -> AsyncGenerator[Event, None]:
+    async def _recover(
+        self, error: ModelError, request: Request, tries: _Tries
+    ) -> AsyncGenerator[Event, None]:
         """Prepare the next try, or raise."""
         match error:
             case BusyError():
@@ -191,11 +196,21 @@ class ServedModel:
             case SchemaError() if self._as_json and self._constrains:
                 self._constrains = False
                 yield Retrying("The server cannot hold a reply to a schema, so CodeGem checks it alone.")
+            case RefusedError() if error.blames_an_image and (images := self._images_sent(request)):
+                self._refused_images |= images  # they stay in the history, and would fail every request
+                yield Retrying("The server refused an image.")
+                yield Notice(
+                    f"The model goes on without the images so far. The server said: {error.said[-200:]}"
+                )
             case NotFoundError():
                 await self._check_name(self._offer.name)
                 raise error
             case _:
                 raise error
+
+    def _images_sent(self, request: Request) -> set[Image]:
+        images = {image for it in request.messages if not isinstance(it, Reply) for image in it.images}
+        return images - self._refused_images if self.capabilities.vision else set()
 
     def _repair(self, error: BadReplyError, tries: _Tries) -> Retrying:
         if tries.repairs == REPAIRS:

@@ -8,7 +8,7 @@ from support.script import call, say
 from support.talk import PICTURE, spelled
 
 from codegem_jupyter.errors import ModelError
-from codegem_jupyter.events import Retrying, TextDelta
+from codegem_jupyter.events import Notice, Retrying, TextDelta
 from codegem_jupyter.messages import Reply, ToolCall, ToolResult, ToolSpec, Usage
 from codegem_jupyter.models import vertex
 
@@ -143,6 +143,16 @@ async def test_other_endings_are_final_and_never_a_success(fake_gemini, talk_to,
 async def test_an_empty_reply_is_asked_for_again(fake_gemini, talk_to, parts):
     fake_gemini.play(sse(chunk(*parts, finishReason="STOP")), "Hello.")
     assert (await talk_to(fake_gemini).ask("Hi")).text == "Hello."
+
+
+async def test_thoughts_become_the_answer_only_when_no_try_gives_one(fake_gemini, talk_to):
+    thought = {"text": "It is 42.", "thought": True}
+    fake_gemini.play(*(sse(chunk(thought, finishReason="STOP")) for _ in range(4)), "Yes.")
+    talk = talk_to(fake_gemini)
+    assert (await talk.ask("Hi")).text == "It is 42."
+    assert (len(talk.seen(Retrying)), len(talk.seen(Notice))) == (3, 1)
+    await talk.ask("Sure?")
+    assert fake_gemini.requests[-1]["contents"][1] == {"role": "model", "parts": [{"text": "It is 42."}]}
 
 
 async def test_a_stream_that_ends_early_is_void(fake_gemini, talk_to):

@@ -97,6 +97,13 @@ async def test_narration_of_a_lost_call_is_not_taken_for_the_answer(fake_ollama,
     assert spelled(await talk_to(fake_ollama).ask("Go")) == [("read", {"path": "a"})]
 
 
+async def test_thinking_that_the_server_hides_is_not_taken_for_a_lost_call_twice(fake_ollama, talk_to):
+    hidden = json_lines(line(content="12"), done(output=200))
+    fake_ollama.play(hidden, json_lines(line(thinking="Count. " * 99), line(content="12"), done(output=200)))
+    assert (await talk_to(fake_ollama).ask("Rows?")).text == "12"
+    assert [request["think"] for request in fake_ollama.requests] == [False, True]
+
+
 async def test_an_error_in_mid_stream_stays_visible(fake_ollama, talk_to):
     fake_ollama.play(json_lines(line(content="Hal"), {"error": "runner ran out of memory"}))
     with pytest.raises(ModelError, match="out of memory"):

@@ -117,6 +117,7 @@ async def test_images_follow_all_the_results(fake_openai, talk_to):
         ),
         whole({"error": {"message": "Too long", "code": "context_length_exceeded"}}, 400),
         whole("request too large", 413),
+        whole({"error": {"message": "Request payload size exceeds the limit: 20971520 bytes."}}, 400),
     ],
 )
 async def test_overflow_is_recognised_in_every_wording_and_under_any_status(fake_openai, talk_to, answer):

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from dataclasses import replace
 from unittest.mock import Mock
 
 import pytest
@@ -10,7 +11,7 @@ from support.script import call, say
 from support.talk import PICTURE, spelled
 
 from codegem_jupyter.errors import ContextOverflowError, ModelError
-from codegem_jupyter.events import Retrying, ThinkingDelta
+from codegem_jupyter.events import Notice, Retrying, ThinkingDelta
 from codegem_jupyter.messages import Reply, ToolCall, ToolResult, UserMessage
 from codegem_jupyter.models import history
 from codegem_jupyter.models.prepare import NO_VISION
@@ -115,6 +116,20 @@ async def test_a_model_without_vision_gets_a_note_for_an_image(protocol, request
     await talk.answer("An image.", images=(PICTURE,))
     assert not talk.model.capabilities.vision
     assert str(server.requests[1]).count(NO_VISION) == 2
+
+
+async def test_an_image_that_the_server_refuses_does_not_end_the_conversation(fake, talk_to):
+    refusal = whole({"error": {"message": "Unable to process input image"}}, 400)
+    fake.play(call("read", path="plot.png"), refusal, "I cannot see it.", "A cat.", refusal, refusal)
+    talk = talk_to(fake)
+    await talk.ask("Look")
+    assert (await talk.answer("An image.", images=(PICTURE,))).text == "I cannot see it."
+    assert "Unable to process" in talk.seen(Notice)[0].text
+    other = replace(PICTURE, data="b3RoZXI=")
+    await talk.ask(UserMessage("And this?", images=(other,)))
+    assert [image.data in str(fake.requests[-1]) for image in (PICTURE, other)] == [False, True]
+    with pytest.raises(ModelError, match="Unable to process"):  # so it was not about the images
+        await talk.ask("Again")
 
 
 @pytest.mark.parametrize("protocol", ["openai", "ollama"])

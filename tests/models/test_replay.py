@@ -46,6 +46,17 @@ def test_nothing_to_record_leaves_the_file_alone(tmp_path):
     assert not (tmp_path / "new.json").exists()
 
 
+def test_a_recording_replaces_only_a_recording(tmp_path):
+    path = tmp_path / "r.json"
+    for answer in ("One.", "Two."):
+        save_recording(path, [UserMessage("Hi"), say(answer)])
+    assert "Two." in path.read_text()
+    path.write_text('{"cells": []}')
+    with pytest.raises(CodeGemError, match="Choose another file"):
+        save_recording(path, [UserMessage("Hi"), say("Three.")])
+    assert path.read_text() == '{"cells": []}'
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 async def test_a_recording_plays_as_windows_editors_save_it(talk_to, tmp_path, encoding):
     (tmp_path / "r.json").write_text(SAMPLE.read_text(), encoding, newline="\r\n")
