@@ -61,9 +61,7 @@ class VertexWire(GeminiWire):
         if not self._project or (self._credentials and self._credentials.valid):
             return
         self._credentials = await asyncio.to_thread(refreshed_credentials, self._credentials)
-        self.connection.headers["authorization"] = f"Bearer {self._credentials.token}"
-        if quota_project := self._credentials.quota_project_id:
-            self.connection.headers["x-goog-user-project"] = quota_project
+        self._credentials.apply(self.connection.headers)  # the token, and the project that pays
 
 
 def host(location: str) -> str:

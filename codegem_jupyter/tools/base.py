@@ -39,7 +39,7 @@ class Outcome:
 
 class Tool(ABC):
     spec: ToolSpec
-    example: JSONObject  # valid arguments, shown to a model that sent bad ones
+    example: Mapping[str, object]  # valid arguments, shown to a model that sent bad ones
     aliases: Mapping[str, str] = {}  # other names that models use for an argument
 
     # Takes the validated arguments by name. Raises `ToolError` where it cannot do the job.

@@ -1,6 +1,6 @@
 """The `edit` tool: replace one piece of text in a file or notebook, or append to it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from codegem_jupyter.errors import ToolError
 from codegem_jupyter.messages import JSONObject, ToolSpec
@@ -28,7 +28,7 @@ class Edit(FileTool):
             all=("boolean", "Replace every match"),
         ),
     )
-    example: JSONObject = {"path": "src/app.py", "old": "rate = 1", "new": "rate = 2"}  # noqa: RUF012
+    example: Mapping[str, object] = {"path": "src/app.py", "old": "rate = 1", "new": "rate = 2"}
     aliases = aliases(
         old="old_string old_str old_text oldString oldText old_content find search",
         new="new_string new_str new_text newString newText new_content replacement replace",

@@ -1,7 +1,7 @@
 """The `read` tool: text by pages, notebooks as cells, images, and a folder's names."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -35,7 +35,7 @@ class Read(FileTool):
             limit=("integer", "Most lines"),
         ),
     )
-    example: JSONObject = {"path": "src/app.py"}  # noqa: RUF012
+    example: Mapping[str, object] = {"path": "src/app.py"}
     aliases = aliases(offset="start_line line_start start from_line", limit="max_lines num_lines n_lines")
 
     def access(self, arguments: JSONObject) -> Access:

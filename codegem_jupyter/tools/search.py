@@ -4,7 +4,7 @@ import re
 import threading
 import warnings
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import accumulate, groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -42,7 +42,7 @@ class Search(FileTool):
             semantic=("boolean", "Find code by meaning; pattern is a question"),
         ),
     )
-    example: JSONObject = {"pattern": "def total", "path": "src"}  # noqa: RUF012
+    example: Mapping[str, object] = {"pattern": "def total", "path": "src"}
     aliases = aliases(pattern="query regex text search term", path="dir directory folder dir_path")
 
     def access(self, arguments: JSONObject) -> Access:

@@ -1,5 +1,7 @@
 """The `write` tool: a new file or notebook, or the whole of a file that the model has seen."""
 
+from collections.abc import Mapping
+
 from codegem_jupyter.errors import ToolError
 from codegem_jupyter.messages import JSONObject, ToolSpec
 from codegem_jupyter.text import counted
@@ -15,7 +17,7 @@ class Write(FileTool):
         "Create a file or notebook, or replace a file you have read in full.",
         object_schema("path", "content", path=("string", "File"), content=("string", "The whole text")),
     )
-    example: JSONObject = {"path": "hello.py", "content": "print('hello')\n"}  # noqa: RUF012
+    example: Mapping[str, object] = {"path": "hello.py", "content": "print('hello')\n"}
     aliases = aliases(content="contents text file_text file_content data code source")
 
     def access(self, arguments: JSONObject) -> Access:

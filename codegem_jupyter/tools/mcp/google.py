@@ -6,9 +6,8 @@ from typing import Any
 
 import httpx2
 
-from codegem_jupyter.errors import CodeGemError, missing_extra
-
-SCOPE = "https://www.googleapis.com/auth/cloud-platform"
+from codegem_jupyter.errors import CodeGemError
+from codegem_jupyter.models.vertex import refreshed_credentials
 
 
 class CredentialsError(CodeGemError, httpx2.RequestError):
@@ -31,20 +30,11 @@ class GoogleAuth(httpx2.Auth):
                 return
 
     def _headers(self, renew: bool) -> dict[str, str]:
-        try:
-            import google.auth
-            from google.auth.exceptions import GoogleAuthError
-            from google.auth.transport.requests import Request
-        except ImportError:
-            raise missing_extra('`auth = "google"`', "vertex") from None
-        try:
-            self._credentials = self._credentials or google.auth.default(scopes=[SCOPE])[0]
-            if renew or not self._credentials.valid:
-                self._credentials.refresh(Request())
-        except GoogleAuthError as error:
-            raise CredentialsError(
-                f"No usable Google credentials ({error.args[0]}). Run: gcloud auth application-default login"
-            ) from None
+        if renew or not (self._credentials and self._credentials.valid):
+            try:
+                self._credentials = refreshed_credentials(self._credentials)
+            except CodeGemError as error:
+                raise CredentialsError(str(error)) from None
         headers: dict[str, str] = {}
         self._credentials.apply(headers)  # the token, and the project that pays
         return headers
