@@ -41,11 +41,14 @@ class Engine:
         self.store.close()
 
     def find(self, request: Request, watch: Watch) -> Results:
+        semantic = self._semantic
+        # From the second search on, the query is encoded while the files are checked.
+        asked = semantic.ask(self._mirror.catalog, request.query) if semantic else None
         with self._exclusively(watch):
             catalog = self._mirror.refresh(watch)
-            if not (self._semantic and (asked := self._semantic.ask(catalog, request.query))):
+            if not (semantic and (asked := asked or semantic.ask(catalog, request.query))):
                 return self._results(request, None, watch)
-        vector = self._semantic.answer(asked, watch)  # may wait for the model, so others may search meanwhile
+        vector = semantic.answer(asked, watch)  # may wait for the model, so others may search meanwhile
         with self._exclusively(watch):
             self._mirror.reload()
             return self._results(request, vector, watch)

@@ -115,7 +115,8 @@ def _merged(by_words: Floats, by_both: Floats, is_embedded: Flags) -> Floats:
 
 def _likeness(meaning: Meaning) -> Floats:
     """1 for the chunk nearest the query, next to 0 for an average or worse one, and 0 without a vector."""
-    cosines = (meaning.matrix @ meaning.query)[meaning.rows]
+    # Not `@`: the threads of BLAS go on spinning afterwards, and take the cores from the encoder.
+    cosines = np.einsum("ij,j->i", meaning.matrix, meaning.query)[meaning.rows]
     has_vector = meaning.rows >= 0
     return _scaled((cosines - cosines[has_vector].mean()).clip(1e-6) * has_vector)
 
