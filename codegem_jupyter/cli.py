@@ -1,6 +1,8 @@
 """The `codegem` program."""
 
+import io
 import json
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,7 +21,7 @@ from codegem_jupyter.sessions.bookmark import Bookmark
 from codegem_jupyter.terminal import TerminalConsole
 from codegem_jupyter.text import visible
 
-INTERRUPTED = 130
+INTERRUPTED, PIPE_CLOSED = 130, 141  # as a shell reports these signals
 
 
 class TerminalDesk(Desk):
@@ -51,8 +53,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 0
     # Half of httpx's import time goes to its own command line, which this process never needs.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         _carry_out(parse_words(arguments, Front.TERMINAL))
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more as it exits
+        return PIPE_CLOSED
     except CodeGemError as error:
         print(f"codegem: {visible(str(error))}", file=sys.stderr)
         return 1
@@ -71,8 +79,8 @@ def _carry_out(order: Order) -> None:
     try:
         result = attend(lambda user: order.command.run(desk, user, order.argument, order.options), console)
     finally:
-        console.close()
         attend(lambda _: desk.release())
+        console.close()
     if as_json:
         print(json.dumps(_as_json(result), indent=1, default=str))
     elif isinstance(result, Table | Diff | str):

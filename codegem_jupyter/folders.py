@@ -31,13 +31,13 @@ def make_private(folder: Path) -> Path:
     return folder
 
 
-def project_root(start: Path) -> Path:
-    """The nearest folder upwards with `.git` or `pyproject.toml`, short of home; else `start`."""
+def project_root(start: Path, known: Path | None = None) -> Path:
+    """The nearest folder upwards, short of home, that is `known` or marked as a project; else `start`."""
     start, home = start.resolve(), Path.home().resolve()
     for folder in (start, *start.parents):
         if home.is_relative_to(folder):
             break
-        if (folder / ".git").exists() or (folder / "pyproject.toml").exists():
+        if folder == known or (folder / ".git").exists() or (folder / "pyproject.toml").exists():
             return folder
     return start
 

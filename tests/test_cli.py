@@ -101,6 +101,19 @@ def test_bad_input_gives_one_clear_message(project, arguments, message):
     assert message in line
 
 
+def test_a_closed_pipe_or_a_narrow_encoding_gives_no_traceback(server, monkeypatch):
+    server.play("Hello", "Olá")
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = subprocess.run(
+        [*PROGRAM, "run", "Hi"], stdout=writer, stderr=subprocess.PIPE, text=True, check=False
+    )
+    os.close(writer)
+    assert (done.returncode, "Error" in done.stderr) == (141, False)
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    assert codegem("run", "Hi").stdout == "Ol\\xe1\n"
+
+
 def test_at_a_terminal_a_command_is_asked_about(project, server):
     server.play(call("bash", command="touch \x1b[8mhidden"), "Done")
     keyboard, terminal = pty.openpty()

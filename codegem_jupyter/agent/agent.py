@@ -22,6 +22,7 @@ from codegem_jupyter.models import open_model
 from codegem_jupyter.models.base import Model
 from codegem_jupyter.sessions import catalogue
 from codegem_jupyter.sessions.conversation import Conversation
+from codegem_jupyter.sessions.turn_record import TurnRecord
 from codegem_jupyter.settings import Settings
 from codegem_jupyter.text import counted, one_line
 from codegem_jupyter.tools.toolbox import Toolbox
@@ -46,7 +47,7 @@ class Agent:
         **settings: object,
     ) -> None:
         self.settings = Settings.load({"model": model, **settings})
-        self.root = project_root(Path.cwd()) if root is None else existing_folder(root)
+        self.root = project_root(working_directory()) if root is None else existing_folder(root)
         self.cwd = None if root is None else self.root
         self.conversation = Conversation(catalogue.path_of(self.root, session or catalogue.new_name()))
         self._host = host or Host()
@@ -83,7 +84,7 @@ class Agent:
     @property
     def turns(self) -> list[Turn]:
         """The turns that the model knows, oldest first."""
-        return [Turn(record, self.conversation, self._workspace) for record in self.conversation.branch()]
+        return [self._turn(record) for record in self.conversation.branch()]
 
     def __enter__(self) -> Self:
         return self
@@ -102,16 +103,14 @@ class Agent:
     @property
     def all_turns(self) -> list[Turn]:
         """Those on abandoned branches too."""
-        return [
-            Turn(record, self.conversation, self._workspace) for record in self.conversation.turns.values()
-        ]
+        return [self._turn(record) for record in self.conversation.turns.values()]
 
     async def take_turn(self, prompt: Prompt, user: User) -> Turn:
         if not prompt.text.strip():
             raise CodeGemError("The prompt is empty. Write what you want done.")
         turn_id = uuid.uuid4().hex[:12]
         async with self._runner(turn_id, user) as runner:
-            turn = Turn(await runner.begin(prompt, turn_id), self.conversation, self._workspace)
+            turn = self._turn(await runner.begin(prompt, turn_id))
             user.show(TurnStarted(turn.prompt, turn.model, turn.scripted))
             try:
                 await runner.run(turn.record, user)
@@ -126,12 +125,11 @@ class Agent:
         if self.busy or record is None or record.status != "done":
             return None
         self._enter(record.id)
-        if any(
-            record.told.get(key) != value for key, value in prompt.digests(self._workspace.secrets).items()
-        ):
-            return None
-        holds = await freshness.still_holds(record, branch[branch.index(record) + 1 :], self._workspace)
-        return Turn(record, self.conversation, self._workspace) if holds else None
+        is_same_prompt = prompt.digests(self._workspace.secrets).items() <= record.told.items()
+        since = branch[branch.index(record) :]
+        if is_same_prompt and await freshness.still_holds(record, since, self._workspace):
+            return self._turn(record)
+        return None
 
     async def compact(self, user: User) -> None:
         if (head := self.conversation.head) is None:
@@ -154,6 +152,7 @@ class Agent:
         self.conversation.add_news(
             f"The user undid your changes for {one_line(turn.prompt, 80)!r}. {outcome}"
         )
+        self.conversation.add_left(await freshness.of_changes(report.restored, self._workspace))
         return report
 
     async def release(self) -> None:
@@ -177,6 +176,9 @@ class Agent:
             yield runner
         finally:
             self.busy = False
+
+    def _turn(self, record: TurnRecord) -> Turn:
+        return Turn(record, self.conversation, self._workspace)
 
     def _claim(self, user: User) -> None:
         if fork := self.conversation.claim():
@@ -219,7 +221,7 @@ class Agent:
         # A result may fill about a sixth of the window.
         output_limit = max(2_000, min((self.window_tokens or 0) // 2, 16_000))
         self._workspace.editor = self._host.editor
-        self._workspace.begin_turn(turn_id, self.cwd or Path.cwd().resolve(), self.settings, output_limit)
+        self._workspace.begin_turn(turn_id, self.cwd or working_directory(), self.settings, output_limit)
 
     def refuse_if_busy(self) -> None:
         if self.busy:
@@ -231,6 +233,13 @@ class Agent:
             await tools.aclose()
         if model:
             await model.aclose()
+
+
+def working_directory() -> Path:
+    try:
+        return Path.cwd().resolve()
+    except FileNotFoundError:
+        raise CodeGemError("The working directory has been deleted. Change to another with `cd`.") from None
 
 
 def existing_folder(path: str | os.PathLike[str]) -> Path:

@@ -26,6 +26,7 @@ class Attachments:
     images: list[Image] = field(default_factory=list)
     files: list[Path] = field(default_factory=list)
     variables: list[str] = field(default_factory=list)
+    unknown: list[str] = field(default_factory=list)  # `@words` that stayed text
 
 
 async def gather(prompt: str, images: Sequence[ImageSource], workspace: Workspace) -> Attachments:
@@ -35,6 +36,9 @@ async def gather(prompt: str, images: Sequence[ImageSource], workspace: Workspac
     paths = [word for word in mentions if word not in variables and _is_file(workspace.cwd, word)]
     names = dict.fromkeys(word.partition(".")[0] for word in mentions if word not in paths)  # @df.price
     attached.variables = [name for name in names if name in variables]
+    attached.unknown = [
+        word for word in mentions if word not in paths and word.partition(".")[0] not in variables
+    ]
     if (count := len(paths) + len(attached.variables) + len(images)) > MOST_ATTACHMENTS:
         raise CodeGemError(f"The prompt has {count} attachments. Use at most {MOST_ATTACHMENTS}.")
     limit = min(workspace.output_limit, 2 * workspace.output_limit // max(count, 1))

@@ -1,7 +1,7 @@
 """Fingerprints of what an answer rests on, to tell later whether it still holds.
 
-A key is `file:PATH`, `variable:NAME` (its contents), `summary:NAME` (its type and shape) or `cell:ID`.
-A fingerprint of None means that nothing can be told, and never matches.
+A key is `file:PATH`, `variable:NAME` (its contents), `summary:NAME` (its type and shape), `cell:ID`,
+or `cwd:` (the working directory). A fingerprint of None means that nothing can be told, and never matches.
 """
 
 import asyncio
@@ -55,28 +55,25 @@ async def fingerprints(keys: Iterable[str], workspace: Workspace) -> dict[str, s
             return _of_file(Path(name))
         if kind == "cell":
             return digest(sources[name]) if name in sources else None
+        if kind == "cwd":
+            return digest(str(workspace.cwd))
         if name not in variables:
-            return None
+            return "missing"
         return fingerprint(variables[name]) if kind == "variable" else digest(describe(variables[name]))
 
     return await asyncio.to_thread(lambda: {key: of(*parts) for key, parts in parsed.items()})
 
 
-async def still_holds(turn: TurnRecord, later: Sequence[TurnRecord], workspace: Workspace) -> bool:
-    """A file may be as `turn` left it, or as a `later` turn did: the agent's own edits do not count."""
-    left = {(key, value) for each in later for key, value in _left_by(each, workspace).items()}
+async def of_changes(changed: Collection[Path], workspace: Workspace) -> dict[str, str | None]:
+    keys = await file_keys(changed, workspace, read_any=True)
+    return await fingerprints(keys, workspace) if keys else {}
+
+
+async def still_holds(turn: TurnRecord, since: Sequence[TurnRecord], workspace: Workspace) -> bool:
+    """A file may be as `turn` used it, or as the agent has left it `since`: its own edits do not count."""
     now = await fingerprints(turn.used, workspace)
-    return all(value and (value == turn.used[key] or (key, value) in left) for key, value in now.items())
-
-
-def _left_by(turn: TurnRecord, workspace: Workspace) -> dict[str, str | None]:
-    changed = {f"file:{path}" for path in workspace.undo.changed(turn.id)}
-    is_notebook_changed = workspace.editor and f"file:{workspace.editor.running}" in changed
-    return {
-        key: value
-        for key, value in turn.used.items()
-        if key in changed or (is_notebook_changed and key.startswith("cell:"))
-    }
+    states = [turn.used, *(state for each in since for state in each.left)]
+    return all(value and any(state.get(key) == value for state in states) for key, value in now.items())
 
 
 async def _running_cells(workspace: Workspace) -> list[Cell]:

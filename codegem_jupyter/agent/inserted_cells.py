@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from codegem_jupyter.agent.briefing import digest
 from codegem_jupyter.workspace.host import Cell, CellChange, Editor
 
 
@@ -16,7 +17,7 @@ class InsertionTracker:
 
     @property
     def inserted(self) -> dict[str, str]:
-        """The source of each cell that the next attempt may replace, by id."""
+        """The cells that the next attempt may replace, by id. Digests, since a source may hold a secret."""
         return self._earlier | self._own
 
     @property
@@ -43,7 +44,7 @@ class InsertionTracker:
         for change in changes:
             is_ours = self._earlier.pop(change.id, None) is not None or change.id in self._own
             if change.new is not None and (is_ours or change.old is None):
-                self._own[change.id] = change.new
+                self._own[change.id] = digest(change.new)
         if inserts:
             self._earlier.clear()
         return None
@@ -54,5 +55,5 @@ class InsertionTracker:
         return [
             CellChange(cell.id, cell.kind, cell.source, None)
             for cell in await self._editor.cells(path) or ()
-            if self._earlier.get(cell.id) == cell.source and cell.id not in changed
+            if self._earlier.get(cell.id) == digest(cell.source) and cell.id not in changed
         ]

@@ -6,6 +6,7 @@ from functools import partial
 
 from codegem_jupyter.agent import attachments, captions, freshness
 from codegem_jupyter.agent.approvals import approve
+from codegem_jupyter.agent.attachments import Attachments
 from codegem_jupyter.agent.briefing import Briefing, digest, named_in
 from codegem_jupyter.agent.host import Host, Prompt
 from codegem_jupyter.agent.inserted_cells import InsertionTracker
@@ -30,6 +31,7 @@ class TurnRunner:
         self._conversation, self._model, self._tools = conversation, model, tools
         self._workspace, self._host = workspace, host
         self._tracker: InsertionTracker | None = None
+        self._attached = Attachments()
         # The conversation keeps its first system prompt; this one differs if the instructions were edited.
         self.system = workspace.secrets.mask(
             system_prompt(workspace.settings.instructions, workspace.root, workspace.cwd)
@@ -48,18 +50,14 @@ class TurnRunner:
 
         known = parent.told if parent else {}
         briefing = Briefing(self._workspace, known, prompt.text)
-        news = [*(text for turn in dropped for text in turn.told["news"]), *self._conversation.news]
-        if files := self._changed_files(dropped):
-            news.append(
-                f"Turns that are no longer shown changed these files, and the changes remain: {files}"
-            )
+        news = self._news(dropped)
         instructions = self._newer_instructions(known.get("system", digest(self._conversation.system)))
         sections = [instructions, *news, briefing.text, *self._attached.texts, prompt.context]
 
         mask = self._workspace.secrets.mask
         context = mask("\n\n".join(filter(None, sections)))
         request = UserMessage(mask(prompt.text), context, tuple(self._attached.images))
-        told = briefing.told | {"news": list(dict.fromkeys(news)), "system": digest(self.system)}
+        told = briefing.told | {"news": news, "system": digest(self.system)}
         told |= prompt.digests(self._workspace.secrets)
         earlier = self._conversation.attempt(prompt.cell) if prompt.cell else None
         if self._host.editor:
@@ -77,14 +75,17 @@ class TurnRunner:
                 async for event in events:
                     self._log(turn, event)
                     user.show(event)
-            used = await self._fingerprints(turn)
+            # Only a prompt cell's answer is ever shown again.
+            used = await self._rests_on(turn) if turn.cell else {}
         except BaseException as error:
             with suppress(CodeGemError):  # the first failure is the one to report
-                self._end(turn, "stopped" if isinstance(error, asyncio.CancelledError) else "failed", {})
+                await self._end(
+                    turn, "stopped" if isinstance(error, asyncio.CancelledError) else "failed", {}
+                )
             raise
         finally:
             self._workspace.editor = self._host.editor
-        self._end(turn, "done", used)
+        await self._end(turn, "done", used)
 
     def window(self, turn: TurnRecord) -> Window:
         def pinned() -> str:
@@ -113,22 +114,41 @@ class TurnRunner:
             case CallFinished(_, result):
                 self._conversation.add_result(turn, result)
 
-    def _end(self, turn: TurnRecord, status: Status, used: dict[str, str | None]) -> None:
+    async def _end(self, turn: TurnRecord, status: Status, used: dict[str, str | None]) -> None:
         self._conversation.end_turn(turn, status, used, self._tracker.inserted if self._tracker else {})
+        changed = self._workspace.undo.changed(turn.id)
+        self._conversation.add_left(await freshness.of_changes(changed, self._workspace))
 
-    async def _fingerprints(self, turn: TurnRecord) -> dict[str, str | None]:
-        """Only a prompt cell's answer is shown again, but any turn's edits bear on whether it may be."""
-        files, keys = set(self._workspace.undo.changed(turn.id)), []
+    async def _rests_on(self, turn: TurnRecord) -> dict[str, str | None]:
+        """Fingerprints of all that the answer used, and of what its prompt mentioned in vain."""
+        workspace, tools, attached = self._workspace, self._tools, self._attached
         calls = [call for message in turn.messages if isinstance(message, Reply) for call in message.calls]
-        if turn.cell:
-            files |= set(await asyncio.to_thread(freshness.sources_behind, calls, self._workspace.root))
-            files |= {*self._tools.files_used, *self._attached.files}
-            variables = self._host.namespace.variables() if self._host.namespace else {}
-            keys += [f"variable:{name}" for name in {*self._tools.variables_used, *self._attached.variables}]
-            keys += [f"summary:{name}" for name in named_in(turn.request.prompt, variables)]
-        read_any = bool(self._attached.files) or any(call.name == "read" for call in calls)
-        keys += await freshness.file_keys(files, self._workspace, read_any=read_any)
-        return await freshness.fingerprints(keys, self._workspace)
+        files = {
+            *tools.files_used,
+            *attached.files,
+            *(workspace.cwd / word for word in attached.unknown),
+            *workspace.undo.changed(turn.id),
+            *await asyncio.to_thread(freshness.sources_behind, calls, workspace.root),
+        }
+        read_any = bool(attached.files) or any(call.name == "read" for call in calls)
+        variables = workspace.namespace.variables() if workspace.namespace else {}
+        named = [*named_in(turn.request.prompt, variables), *(w.partition(".")[0] for w in attached.unknown)]
+        keys = [
+            *await freshness.file_keys(files, workspace, read_any=read_any),
+            *(f"variable:{name}" for name in {*tools.variables_used, *attached.variables}),
+            *(f"summary:{name}" for name in named),
+            *(["cwd:"] if calls or attached.files else []),
+        ]
+        return await freshness.fingerprints(keys, workspace)
+
+    def _news(self, dropped: list[TurnRecord]) -> list[str]:
+        """What has happened unknown to the model, with what the `dropped` turns were told or have changed."""
+        news = [*(text for turn in dropped for text in turn.told["news"]), *self._conversation.news]
+        if files := self._changed_files(dropped):
+            news.append(
+                f"Turns that are no longer shown changed these files, and the changes remain: {files}"
+            )
+        return list(dict.fromkeys(news))
 
     def _newer_instructions(self, known_digest: str) -> str:
         if known_digest == digest(self.system):

@@ -96,7 +96,8 @@ class Window:
         )
         context = f"{HEADING}{summary.text}\n\n{pinned}".strip()
         opening = UserMessage("", context)
-        if start > len(self._earlier):  # the current request is among the old messages, and must stay whole
+        # An open request among the old messages must stay whole. An answered one would read as open again.
+        if start > len(self._earlier) and self._turn.status != "done":
             opening = replace(request, context=f"{context}\n\n{request.context}".strip())
         return Compaction(shortened, start, opening, summary.usage), summary.method
 

@@ -27,7 +27,10 @@ async def resume(desk: Desk, user: User, name: str) -> str:
 
 
 async def compact(desk: Desk, user: User, *, session: str | None = None) -> None:
-    await desk.latest(session).compact(user)
+    agent = desk.latest(session)
+    agent.refuse_if_busy()
+    agent.settings = desk.settings(model=agent.conversation.model or None)  # `local_only` may be new
+    await agent.compact(user)
     desk.changed()
 
 

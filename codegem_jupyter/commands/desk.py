@@ -4,15 +4,18 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from codegem_jupyter.agent import Agent
+from codegem_jupyter.agent.agent import Agent, working_directory
 from codegem_jupyter.agent.host import Host, Prompt
 from codegem_jupyter.agent.turn import Turn
 from codegem_jupyter.agent.user import Question, User
 from codegem_jupyter.events import Event, Notice
 from codegem_jupyter.folders import project_root
+from codegem_jupyter.models.choice import remembered_model
 from codegem_jupyter.sessions import catalogue
 from codegem_jupyter.sessions.bookmark import Bookmark
 from codegem_jupyter.settings import Settings
+
+SIDE = "@"  # joins the names of a main conversation and a model, to name a side conversation
 
 
 class Desk:
@@ -25,28 +28,32 @@ class Desk:
         self.on_change: list[Callable[[], None]] = []  # of the conversation, its files or the settings
         self.last_turn: Turn | None = None  # the one shown last
         self._given_root = root
-        self._bookmark: Bookmark | None = None
-        self._agents: dict[str, Agent] = {}
+        self._roots: dict[Path, Path] = {}  # by working directory
+        self._bookmarks: dict[Path, Bookmark] = {}  # by root
+        self._agents: dict[tuple[Path, str], Agent] = {}
         self._last_agent: Agent | None = None
         self._cells_run: set[str] = set()
-        self._has_moved_on = False
+        self._has_moved_on = False  # from the conversations that cells had before this kernel started
 
     def settings(self, **flags: object) -> Settings:
         return Settings.load(self.config, flags)
 
     @property
-    def bookmark(self) -> Bookmark:
-        """Leaving the project's folder leaves its conversation too."""
-        if not self._bookmark or not (
-            self._given_root or Path.cwd().resolve().is_relative_to(self._bookmark.root)
-        ):
-            self._bookmark = self.find_bookmark(self._given_root or project_root(Path.cwd()))
-            self._bookmark.current = self._bookmark.current or self._new_name()
-        return self._bookmark
+    def root(self) -> Path:
+        """The working directory's project. The first one keeps its subfolders, even if nothing marks it."""
+        if self._given_root:
+            return self._given_root
+        if (cwd := working_directory()) not in self._roots:
+            self._roots[cwd] = project_root(cwd, known=next(iter(self._roots.values()), None))
+        return self._roots[cwd]
 
     @property
-    def root(self) -> Path:
-        return self.bookmark.root
+    def bookmark(self) -> Bookmark:
+        """Leaving a project leaves its conversation too."""
+        if (root := self.root) not in self._bookmarks:
+            found = self._bookmarks[root] = self.find_bookmark(root)
+            found.current = found.current or _new_name(found)
+        return self._bookmarks[root]
 
     @property
     def current(self) -> Agent:
@@ -64,11 +71,11 @@ class Desk:
         return self._last_agent or self.current
 
     def agent(self, name: str) -> Agent:
-        agent = self._agents.get(name)
-        if agent is None or agent.root != self.root:
-            agent = self._agents[name] = Agent(root=self.root, session=name, host=self.host)
+        if (key := (self.root, name)) not in self._agents:
+            agent = Agent(root=self.root, session=name, host=self.host)
             agent.cwd, agent.settings = self._given_root, self.settings()
-        return agent
+            self._agents[key] = agent
+        return self._agents[key]
 
     def find_bookmark(self, root: Path) -> Bookmark:
         return Bookmark(root)
@@ -79,7 +86,7 @@ class Desk:
 
     def switch(self, name: str | None = None) -> Agent:
         """Make a conversation the current one; with no name, a new one."""
-        self.bookmark.current = name or self._new_name()
+        self.bookmark.current = name or _new_name(self.bookmark)
         self._last_agent = self.last_turn = None
         self.save_bookmark()
         self.changed()
@@ -110,25 +117,22 @@ class Desk:
         session: str | None = None,
     ) -> Turn:
         """Run a turn in the conversation where it belongs, or show its saved answer."""
+        self._refuse_if_busy()
         settings = self.settings(model=model, mode=mode)
-        on_main_line = not session and model in (
-            None,
-            self.current.conversation.model or self.settings().model,
-        )
-        if home := self._home(prompt.cell, session, settings):
-            if on_main_line and home is not self.current:
-                self.switch(home.session)
-            if saved := await self.show_saved(home, prompt, user):
-                return saved
+        main_model = self.current.conversation.model or self.settings().model
+        is_aside = bool(session) or model not in (None, main_model)
+        home = self._home(prompt, session, settings, is_aside) if self.is_first_run(prompt.cell) else None
+        if home and not is_aside:
+            self._return_to(home, settings)
+        if home and (saved := await self.show_saved(home, prompt, user)):
+            return saved
 
-        if on_main_line:
-            agent = self._main_line(prompt, settings, user)
+        if is_aside:
+            agent = home or self.agent(session or self._side_name(settings.model))
         else:
-            agent = self.agent(
-                session or f"{self.bookmark.current.partition('@')[0]}@{catalogue.slug(settings.model)}"
-            )
+            agent = self._main_line(prompt, settings, user)
         await self._release_all_but(agent, self.current)
-        return await self._take_turn(agent, settings, prompt, user)
+        return await self._take_turn(agent, settings, prompt, user, is_named=bool(session))
 
     async def show_saved(self, agent: Agent, prompt: Prompt, user: User) -> Turn | None:
         if turn := await agent.saved_turn(prompt):
@@ -146,14 +150,25 @@ class Desk:
     async def release(self) -> None:
         await self._release_all_but()
 
-    def _home(self, cell: str | None, session: str | None, settings: Settings) -> Agent | None:
-        """Where a cell ran before this kernel started, if it can go on there."""
-        name = self.bookmark.prompts.get(cell or "")
-        if not self.is_first_run(cell) or not name or session not in (None, name):
+    def _home(self, prompt: Prompt, session: str | None, settings: Settings, is_aside: bool) -> Agent | None:
+        """Where a cell ran before this kernel started, if it still belongs there."""
+        name = session or self.bookmark.prompts.get(prompt.cell or "")
+        if not name or not (agent := self.agent(name)).conversation.accepts(settings.model):
             return None
-        agent = self.agent(name)
-        fits = agent.conversation.accepts(settings.model) and (settings.model or session or "@" not in name)
-        return agent if fits and (session or not self._has_moved_on) else None
+        if is_aside or agent is self.current:
+            return agent
+        has_lost_its_model = SIDE in name and not settings.model
+        has_lost_earlier_turns = self._has_moved_on and not prompt.anew
+        return None if has_lost_its_model or has_lost_earlier_turns else agent
+
+    def _return_to(self, home: Agent, settings: Settings) -> None:
+        """Go on in `home`, unless later prompts would reach a model that the user has left."""
+        is_chosen = home.conversation.accepts(settings.model or remembered_model(self.root))
+        if home is not self.current and (is_chosen or home.model == self.current.conversation.model):
+            self.switch(home.session)
+
+    def _side_name(self, model: str) -> str:
+        return f"{self.bookmark.current.partition(SIDE)[0]}{SIDE}{catalogue.slug(model)}"
 
     def _main_line(self, prompt: Prompt, settings: Settings, user: User) -> Agent:
         conversation = self.current.conversation
@@ -165,28 +180,37 @@ class Desk:
             return self.switch()
         return self.current if conversation.accepts(settings.model) else self.switch()
 
-    async def _take_turn(self, agent: Agent, settings: Settings, prompt: Prompt, user: User) -> Turn:
-        for other in self._agents.values():
-            other.refuse_if_busy()
-        is_current, before = agent is self.current, agent.conversation.head
+    async def _take_turn(
+        self, agent: Agent, settings: Settings, prompt: Prompt, user: User, *, is_named: bool
+    ) -> Turn:
+        self._refuse_if_busy()  # again, since the panel may have begun meanwhile
+        before, listeners = agent.conversation.head, self.on_event if agent is self.current else []
+        if prompt.cell:  # one that names its conversation has none to return to without the flag
+            self.bookmark.prompts[prompt.cell] = "" if is_named else agent.session
+        self.save_bookmark()
         self._last_agent, agent.settings = agent, settings
-        self._note(agent, prompt.cell, is_current)
         try:
-            return await agent.take_turn(prompt, _Overheard(user, self.on_event if is_current else []))
+            return await agent.take_turn(prompt, _Overheard(user, listeners))
         finally:
             if agent.conversation.head is not before:
                 self.last_turn = agent.turns[-1]
-            if agent.session not in self._agents:  # it forked
-                self._agents[agent.session] = agent
-                self._note(agent, prompt.cell, is_current)
+            self._follow_fork(agent)
             self.changed()
 
-    def _note(self, agent: Agent, cell: str | None, is_current: bool) -> None:
-        if is_current:
-            self.bookmark.current = agent.session
-        if cell:
-            self.bookmark.prompts[cell] = agent.session
+    def _follow_fork(self, agent: Agent) -> None:
+        """A fork takes the place of its original, also for the cells that ran before it was made."""
+        if (agent.root, agent.session) in self._agents:
+            return
+        fork = {name: agent.session for (_, name), each in self._agents.items() if each is agent}
+        self._agents[agent.root, agent.session] = agent
+        bookmark = self.bookmark
+        bookmark.current = fork.get(bookmark.current, bookmark.current)
+        bookmark.prompts = {cell: fork.get(name, name) for cell, name in bookmark.prompts.items()}
         self.save_bookmark()
+
+    def _refuse_if_busy(self) -> None:
+        for agent in self._agents.values():
+            agent.refuse_if_busy()
 
     async def _release_all_but(self, *kept: Agent) -> None:
         """An idle conversation should hold no model server, interpreter or lock."""
@@ -194,8 +218,9 @@ class Desk:
             if agent not in kept and not agent.busy:
                 await agent.release()
 
-    def _new_name(self) -> str:
-        return catalogue.new_name(Path(self._bookmark.notebook if self._bookmark else "").stem)
+
+def _new_name(bookmark: Bookmark) -> str:
+    return catalogue.new_name(Path(bookmark.notebook).stem)
 
 
 @dataclass

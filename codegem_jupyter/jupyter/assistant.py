@@ -5,6 +5,7 @@ from pathlib import Path
 
 from IPython.core.interactiveshell import InteractiveShell
 
+from codegem_jupyter.agent.agent import working_directory
 from codegem_jupyter.agent.host import Host
 from codegem_jupyter.agent.user import User
 from codegem_jupyter.commands.kernel import KernelDesk
@@ -20,6 +21,8 @@ from codegem_jupyter.jupyter.namespace import KernelNamespace
 from codegem_jupyter.sessions.bookmark import Bookmark
 from codegem_jupyter.workspace.secrets import Secrets
 
+NOT_REPEATED = "`{}` was done before the restart, and is not repeated. Run the cell again to repeat it."
+
 
 class Assistant(KernelDesk):
     def __init__(self, shell: InteractiveShell) -> None:
@@ -31,30 +34,40 @@ class Assistant(KernelDesk):
         self._failures = failures_of(shell)
         self._modules = ModuleWatch()
 
-    async def carry_out(self, order: Order, user: User) -> Result:
-        """Run a command, or with `run` a prompt, for the magic or the panel."""
+    async def carry_out(self, order: Order, user: User, cell: str | None = None) -> Result:
+        """Run a command, or with `run` a prompt, for the panel or for the magic in `cell`."""
         self.follow_notebook()
-        self._modules.before_work(self.root)
+        name, root = order.command.name, self.root
+        acts = self.bookmark.commands
+        acting_cell = cell if order.command.acts else None
+        if acting_cell and self.is_first_run(acting_cell) and acts.get(acting_cell) == name:
+            return NOT_REPEATED.format(name)
+        options = order.options | ({"cell": cell} if cell and name in ("run", "fix") else {})
+        self._modules.before_work(root)
         try:
-            return await order.command.run(self, user, order.argument, order.options)
+            result = await order.command.run(self, user, order.argument, options)
         finally:
-            if names := self._modules.newly_outdated(self.root):
+            if names := self._modules.newly_outdated(root):
                 user.show(
                     Notice(f"The kernel still has the old {', '.join(names)}. To update it: %codegem reload")
                 )
+        if acting_cell:
+            acts[acting_cell] = name
+            self.save_bookmark()
+        return result
 
     def locate(self, cell: str | None) -> None:
         """Learn from a running cell which notebook this is."""
         if known := self.editor.named or identity.named_notebook(self.shell, cell):
-            cell_ids = [*filter(None, [cell]), *(self._bookmark.cell_ids if self._bookmark else ())]
-            self.editor.named = identity.after_rename(known, cell_ids)
+            seen = [each for bookmark in list(self._bookmarks.values()) for each in bookmark.cell_ids]
+            self.editor.named = identity.after_rename(known, [*filter(None, [cell]), *seen])
 
     def find_bookmark(self, root: Path) -> Bookmark:
         notebook = self.editor.notebook
         return Bookmark.of_notebook(root, notebook, self.editor.prompt_cell) if notebook else Bookmark(root)
 
     def last_error(self, cell: str | None = None) -> str | None:
-        mask = Secrets.find(self.root, Path.cwd()).mask
+        mask = Secrets.find(self.root, working_directory()).mask
         return self._failures.report(cell, mask, share_values=self.settings().share_values)
 
     def reload_modules(self) -> str:
@@ -66,16 +79,18 @@ class Assistant(KernelDesk):
         show(self.shell)
 
     def renamed(self, old: Path, new: Path) -> None:
-        if self._bookmark and self._bookmark.notebook == str(old):
-            self._bookmark.notebook = str(new)
-            self.save_bookmark()
+        for bookmark in list(self._bookmarks.values()):
+            if bookmark.notebook == str(old):
+                bookmark.notebook = str(new)
+                bookmark.save()
 
     def follow_notebook(self) -> None:
         """After a rename the conversation goes along; after Save As the copy starts its own."""
         notebook, known = self.editor.notebook, Path(self.bookmark.notebook)
         if notebook and notebook != known:
-            if known.is_file():
-                self._bookmark = None
+            # A command from a start-up file or a console comes before any cell has named the notebook.
+            if known.is_file() or not (self.bookmark.notebook or self.current.conversation.turns):
+                del self._bookmarks[self.root]
             else:
                 self.bookmark.notebook = str(notebook)
 

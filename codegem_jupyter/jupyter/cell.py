@@ -44,7 +44,10 @@ def _run(assistant: Assistant, order: Order) -> Any:
     if is_free := not editor.in_magic and not assistant.busy:  # a panel's turn keeps its own place
         editor.prompt_cell, editor.in_magic = cell, True
     try:
-        result = _carry_out(assistant, order, cell and _magic_key(shell, cell), console)
+        key = cell and _magic_key(shell, cell)
+        result = attend(lambda user: assistant.carry_out(order, user, key), console)
+        if callable(result):
+            result = result()
         if out and isinstance(result, Turn):
             shell.user_ns[out] = result
         return _shown(result, console)
@@ -53,22 +56,6 @@ def _run(assistant: Assistant, order: Order) -> Any:
             editor.prompt_cell, editor.in_magic = None, False
             _offer_cell(assistant, console)
         console.close()
-
-
-def _carry_out(
-    assistant: Assistant, order: Order, key: str | None, console: CellConsole | TerminalConsole
-) -> Result:
-    name = order.command.name
-    if name in ("run", "fix"):
-        order.options["cell"] = key
-    acts_in_cell = key if order.command.acts else None
-    if acts_in_cell and assistant.is_first_run(key) and assistant.bookmark.commands.get(acts_in_cell) == name:
-        return f"`{name}` was done before the restart, and is not repeated. Run the cell again to repeat it."
-    result = attend(lambda user: assistant.carry_out(order, user), console)
-    if acts_in_cell:
-        assistant.bookmark.commands[acts_in_cell] = name
-        assistant.save_bookmark()
-    return result() if callable(result) else result
 
 
 def _magic_key(shell: InteractiveShell, cell: str) -> str:

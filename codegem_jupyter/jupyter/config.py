@@ -24,10 +24,15 @@ class BadSetting(BaseException):
 
 
 class _Setting(TraitType[Any, Any]):
-    """Shows the value in force, from wherever it comes."""
+    """Shows the value in force, from wherever it comes, but no secret: outputs are saved and shared."""
 
     def get(self, obj: Any, cls: Any = None) -> Any:
-        return getattr(Settings.load(obj.values), str(self.name))
+        from codegem_jupyter.workspace.secrets import Secrets
+
+        value = getattr(Settings.load(obj.values), str(self.name))
+        if self.name == "mcp_servers":
+            return dict.fromkeys(value, "…")
+        return Secrets.find().mask(value) if isinstance(value, str) else value
 
     def set(self, obj: Any, value: Any) -> None:
         obj.values[self.name] = value

@@ -7,6 +7,7 @@ from pathlib import Path
 from textwrap import indent
 from typing import TYPE_CHECKING
 
+from codegem_jupyter.agent.agent import working_directory
 from codegem_jupyter.errors import ToolError
 from codegem_jupyter.jupyter.namespace import KernelNamespace
 from codegem_jupyter.workspace.host import Cell, CellChange
@@ -34,7 +35,7 @@ class NotebookEditor:
 
     @property
     def running(self) -> Path:
-        return self.notebook or Path.cwd().resolve() / UNNAMED
+        return self.notebook or working_directory() / UNNAMED
 
     @property
     def only_offers(self) -> bool:

@@ -36,7 +36,7 @@ def new_name(stem: str = "") -> str:
 
 def slug(text: str) -> str:
     """The end of `text`, in a form that can be part of a name."""
-    return re.sub(r"\W+", "-", text.encode()[-40:].decode(errors="ignore")).strip("-")
+    return re.sub(r"\W+", "-", text.encode(errors="ignore")[-40:].decode(errors="ignore")).strip("-")
 
 
 def _folder(root: Path) -> Path:

@@ -1,6 +1,7 @@
 """A conversation: every change is a record, written to the log first and applied to memory after."""
 
 import json
+import re
 import time
 import uuid
 from collections.abc import Mapping
@@ -37,7 +38,8 @@ class Conversation:
                 raise CodeGemError(
                     f"{self.name} is open in another process. Do this there, or close it first."
                 )
-            self._log = Log(taken.path.with_stem(f"{self.name}-fork-{uuid.uuid4().hex[:4]}"))
+            stem = re.sub(r"-fork-\w{4}$", "", self.name)  # or forks of forks would outgrow a name
+            self._log = Log(taken.path.with_stem(f"{stem}-fork-{uuid.uuid4().hex[:4]}"))
             self._log.claim()
             self._log.append_lines(taken.lines())
             notice = f"{taken.path.stem} is open in another process, so this is a fork of it: {self.name}."
@@ -117,6 +119,11 @@ class Conversation:
         seconds = round(time.time() - turn.time, 3)
         self._write("end", turn=turn.id, status=status, seconds=seconds, used=used, inserted=inserted)
 
+    def add_left(self, fingerprints: Mapping[str, str | None]) -> None:
+        """Note how the newest turn, or an undo after it, has left the files and cells that it changed."""
+        if fingerprints and self.head:
+            self._write("left", turn=self.head.id, fingerprints=fingerprints)
+
     def add_news(self, text: str) -> None:
         """Keep something to tell the model with the next prompt."""
         self._write("news", text=text)
@@ -177,3 +184,5 @@ def _apply_to_turn(turn: TurnRecord, record: JSONObject) -> None:
         case "end":
             turn.status, turn.seconds = record["status"], record["seconds"]
             turn.used, turn.inserted = dict(record["used"]), dict(record["inserted"])
+        case "left":
+            turn.left.append(dict(record["fingerprints"]))

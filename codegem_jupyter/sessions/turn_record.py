@@ -39,7 +39,9 @@ class TurnRecord:
     status: Status = "stopped"
     seconds: float = 0
     used: dict[str, str | None] = field(default_factory=dict)  # fingerprints of what the answer rests on
-    inserted: dict[str, str] = field(default_factory=dict)  # the source of each new cell, by id
+    inserted: dict[str, str] = field(default_factory=dict)  # the digest of each new cell, by id
+    # Fingerprints of what the turn changed, and of what each `undo` directly after it restored.
+    left: list[dict[str, str | None]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.messages = [self.request]

@@ -54,6 +54,11 @@ def test_bad_input_is_one_line_and_stops_run_all(kernel, fake_openai):
 def test_config_beats_the_variable_and_a_flag_beats_both(start_kernel, fake_openai):
     kernel = start_kernel(**fake_openai.settings, mode="auto")
     assert kernel.value("%config CodeGem.mode") == "'auto'"
+    kernel.run("%config CodeGem.searxng_url = 'http://me:dummy-4417@localhost'")
+    kernel.run("%config CodeGem.mcp_servers = {'docs': {'headers': {'Authorization': 'dummy-8820'}}}")
+    listing = kernel.run("%config CodeGem").text
+    assert ("@localhost" in listing, "'docs'" in listing, "dummy-" in listing) == (True, True, False)
+    kernel.run("%config CodeGem.mcp_servers = {}")
     kernel.run("%config CodeGem.mode = 'ask'")
     fake_openai.play(call("bash", command="echo hi"), call("bash", command="echo hi"), "Done")
     assert "--auto" in kernel.run("%%codegem\nGo", fails=True).text

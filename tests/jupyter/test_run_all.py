@@ -89,8 +89,9 @@ def test_run_all_repeats_no_undo_and_finds_side_and_new_conversations(
     )
     run_all(restart(), cells)
     assert prompts_sent(fake_openai) == ["Start over", "Write more"]
-    del cells["d"]
-    assert run_all(restart(), cells) == "abc"
+    kernel = restart()
+    kernel.run("%codegem sessions")  # as from a start-up file, which names no notebook
+    assert run_all(kernel, cells) == "abcd"
     assert ((project / "kept").exists(), (project / "undone").exists()) == (True, False)
 
 
