@@ -3,6 +3,7 @@
 import re
 import shutil
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 
 from codegem_jupyter.errors import ToolError
@@ -30,8 +31,8 @@ class Bash(Tool):
         "Run a command in a new shell, with no input. Background processes end with it.",
         object_schema("command", command=("string", "The command"), timeout=("integer", "Seconds")),
     )
-    example = {"command": "python -m pytest -q"}  # noqa: RUF012
-    aliases = {"cmd": "command", "script": "command"}  # noqa: RUF012
+    example: Mapping[str, object] = {"command": "python -m pytest -q"}
+    aliases: Mapping[str, str] = {"cmd": "command", "script": "command"}
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace

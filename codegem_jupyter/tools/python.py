@@ -1,5 +1,7 @@
 """The `python` tool."""
 
+from collections.abc import Mapping
+
 from codegem_jupyter.errors import ToolError
 from codegem_jupyter.messages import Image, JSONObject, ToolSpec
 from codegem_jupyter.tools.base import Access, Outcome, Risk, Tool, object_schema
@@ -16,8 +18,8 @@ class Python(Tool):
         "between calls. Shows prints, the last expression and matplotlib figures.",
         object_schema("code", code=("string", "Python code"), timeout=("integer", "Seconds")),
     )
-    example = {"code": "df.describe()"}  # noqa: RUF012
-    aliases = {"script": "code", "source": "code", "command": "code"}  # noqa: RUF012
+    example: Mapping[str, object] = {"code": "df.describe()"}
+    aliases: Mapping[str, str] = {"script": "code", "source": "code", "command": "code"}
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
