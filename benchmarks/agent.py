@@ -13,7 +13,7 @@ from benchmarks.agent_fronts import PROMPT, Stage, staged
 from benchmarks.agent_server import Call
 from benchmarks.rows import Row, at_most, faster
 
-Front = Callable[[], None]
+Front = Callable[[], object]
 LOAD = """
 import psutil, time
 memory, start = psutil.Process().memory_info().rss, time.perf_counter()
@@ -127,17 +127,24 @@ def interrupt_rows(stage: Stage, size: Size, jupyter_ai: Path | None = None) -> 
 
 
 def frame_rows(stage: Stage, size: Size) -> Iterator[Row]:
+    """A virtual machine may take idle memory back, so a copy is timed after the model's pause too."""
     rows = size.frame_megabytes * 10**6 // 80
     calls: list[Call] = [("python", {"code": f"print({n}, len(df))"}) for n in range(size.repeats)]
     with stage.kernel() as kernel:
-        kernel.run("%load_ext codegem_jupyter\nimport numpy, pandas, timeit")
+
+        def copy_seconds(pause: float) -> float:
+            timing = f"timeit.repeat(df.copy, lambda: time.sleep({pause}), number=1, repeat={size.repeats})"
+            return median(map(float, kernel.run(f"print(*{timing})").split()))
+
+        kernel.run("%load_ext codegem_jupyter\nimport numpy, pandas, time, timeit")
         kernel.run(f"df = pandas.DataFrame(numpy.random.default_rng(0).random(({rows}, 10)))")
-        copies = kernel.run(f"print(*timeit.repeat(df.copy, number=1, repeat={size.repeats}))")
-        steps = step_seconds(stage, lambda: kernel.run(f"%%codegem\n{PROMPT}") and None, calls, str(rows), 1)
-    limit = 3 * median(map(float, copies.split()))
-    yield at_most(
-        f"`python` on a {size.frame_megabytes:,} MB frame (3× a copy)", median(steps), None, "s", limit
-    )
+        paused, at_once = copy_seconds(1), copy_seconds(0)
+        step = median(step_seconds(stage, partial(kernel.run, f"%%codegem\n{PROMPT}"), calls, str(rows), 1))
+    for work, copy in (
+        (f"`python` on a {size.frame_megabytes:,} MB frame, beside `df.copy()` after the same pause", paused),
+        ("… beside copies made back to back", at_once),
+    ):
+        yield Row(work, step, copy, "s", "at most 3× the copy", step <= 3 * copy)
 
 
 def front_rows(stage: Stage, size: Size) -> Iterator[Row]:
