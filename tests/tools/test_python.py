@@ -6,6 +6,7 @@ import sqlite3
 import sys
 import threading
 import zipfile
+import zlib
 from types import SimpleNamespace
 
 import numpy as np
@@ -366,3 +367,10 @@ async def test_what_a_real_kernels_cells_define_is_copied(project):
     printed = "".join(output.text for output in notebook.cells[1].outputs)
     assert "    return round(self.prices.sum() * (1 + tax) / parts)\nOverflowError" in printed
     assert printed.endswith("\n({'text': '15'},)\n")
+
+
+async def test_large_arrays_arrive_to_the_byte(python, kernel):
+    data = np.random.default_rng(0).integers(0, 255, 9_000_001, "u1")
+    kernel["arrays"] = [data[1:], data[::2], np.frombuffer(data.tobytes(), "u1")]
+    result = await python.run("import zlib; [zlib.crc32(each.tobytes()) for each in arrays]")
+    assert result.text == repr([zlib.crc32(each.tobytes()) for each in kernel["arrays"]])

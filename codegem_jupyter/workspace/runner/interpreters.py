@@ -7,7 +7,6 @@ libraries that do not survive a fork, as on macOS, are safe.
 import asyncio
 import json
 import os
-import socket
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -18,6 +17,7 @@ from types import ModuleType
 from codegem_jupyter.errors import ToolError
 from codegem_jupyter.workspace.processes.commands import command_environment
 from codegem_jupyter.workspace.processes.process import Process
+from codegem_jupyter.workspace.runner.channel import open_channel
 from codegem_jupyter.workspace.variables.kinds import is_installed, library_of
 
 SLOW_IMPORTS = {"numpy": "numpy", "pandas": "pandas", "polars": "polars", "matplotlib": "matplotlib.pyplot"}
@@ -58,7 +58,7 @@ class Interpreter:
     def __init__(self, conditions: _Conditions, imports: Iterable[str] = ()) -> None:
         self.conditions = conditions
         argv = [sys.executable, "-P", "-c", _BOOTSTRAP, json.dumps(conditions.path), *imports]
-        its_end, our_end = _channel()
+        its_end, our_end = open_channel()
         self.pipe = os.fdopen(our_end, "wb", buffering=0)
         try:
             self.process = Process(argv, conditions.cwd, conditions.environment, stdin=its_end)
@@ -70,15 +70,6 @@ class Interpreter:
 
     def is_fresh(self, conditions: _Conditions) -> bool:
         return self.conditions == conditions and self.process.is_running
-
-
-def _channel() -> tuple[int, int]:
-    if sys.platform == "win32":
-        return os.pipe()
-    # Unlike a pipe, a socket lets both processes copy at once, which halves the time for a large frame.
-    reader, writer = socket.socketpair()
-    writer.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2**21)
-    return reader.detach(), writer.detach()
 
 
 class Interpreters:

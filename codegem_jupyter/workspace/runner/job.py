@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from io import BufferedReader
 from typing import IO
 
+from codegem_jupyter.workspace.runner.channel import lend, write_all
+
 HUGE = 2**21
 
 
@@ -37,11 +39,11 @@ class Job:
 def send(pipe: IO[bytes], job: Job, copies: Copies) -> None:
     # If the process has ended, its output or its exit code says why.
     with suppress(OSError), pipe:
-        parts: list[bytes | memoryview] = [pickle.dumps(job), *copies.buffers, *copies.pickles]
-        for part in parts:
-            rest = memoryview(part)
-            while rest:
-                rest = rest[pipe.write(rest) :]
+        write_all(pipe, pickle.dumps(job))
+        for buffer in copies.buffers:
+            write_all(pipe, lend(pipe, buffer))
+        for data in copies.pickles:
+            write_all(pipe, data)
 
 
 def receive_buffer(pipe: BufferedReader, size: int) -> bytearray | mmap.mmap:
