@@ -32,7 +32,8 @@ class View:
         return self.updates[before:]
 
     def history(self, count=100):
-        return self.do("history", count=count)[-1]
+        updates = self.do("history", count=count)  # a running turn may add its own
+        return next(update for update in updates if update.get("view") == "test")
 
     def prompts(self):
         return [entry["prompt"] for entry in self.history()["entries"]]
