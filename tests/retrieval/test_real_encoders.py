@@ -1,6 +1,7 @@
 """Real models: EmbeddingGemma 2 and MiniLM in the worker process, and MiniLM in Ollama."""
 
 import hashlib
+import inspect
 import os
 import subprocess
 import sys
@@ -68,27 +69,47 @@ def test_embeddinggemma_builds_then_searches_offline_and_leaves_when_idle(open_i
     eventually(lambda: not workers())
 
 
-def test_the_tuned_model_agrees_with_the_stock_one_in_float32():
+def test_the_tuned_model_agrees_with_the_stock_one_in_float32(monkeypatch):
     import torch
     from transformers import AutoModel, AutoTokenizer
 
-    from codegem_jupyter.retrieval.encoders import gemma
+    from codegem_jupyter.retrieval.encoders import gemma, gemma_network, linear
 
     torch.set_num_threads(1)
-    folder = gemma.find_folder(GEMMA, offline=False)
-    texts = [f"title: none | text: {SHOP['a.py']}", "task: code retrieval | query: 損失 backoff"]
+    cpu, folder = torch.device("cpu"), gemma.find_folder(GEMMA, offline=False)
+    short = [f"title: none | text: {SHOP['a.py']}", "task: code retrieval | query: 損失 backoff"]
+    texts = [*short, inspect.getsource(inspect.Signature)]  # the last is cut to the longest that is read
     tokenizer = AutoTokenizer.from_pretrained(folder)
+    tokens = [tokenizer(text, return_tensors="pt", truncation=True, max_length=512) for text in texts]
     stock = AutoModel.from_pretrained(folder, vision_config=None, audio_config=None, dtype=torch.float32)
     with torch.inference_mode():
-        expected = torch.cat(
-            [stock(**tokenizer(t, return_tensors="pt")).last_hidden_state.mean(1) for t in texts]
-        )
-        del stock
-        for dtype in (torch.float32, torch.bfloat16):
-            tower = gemma.TextTower(folder, torch.device("cpu"), dtype)
-            vectors = tower(tower.preprocess(texts))["sentence_embedding"]
-            assert torch.cosine_similarity(vectors, expected).min() >= 0.999
-            assert torch.cosine_similarity(vectors[:, :256], expected[:, :256]).min() >= 0.999
+        expected = torch.cat([stock(**each).last_hidden_state.mean(1) for each in tokens])
+    del stock
+
+    @torch.inference_mode()
+    def check(dtype, texts):
+        tower = gemma.TextTower(folder, cpu, dtype)
+        vectors = tower(tower.preprocess(texts))["sentence_embedding"]
+        for width in (128, 256, 768):
+            assert torch.cosine_similarity(vectors[:, :width], expected[: len(texts), :width]).min() >= 0.999
+
+    check(torch.float32, texts)
+    check(torch.bfloat16, texts if linear.fastest_dtype(cpu) == torch.bfloat16 else short)
+    monkeypatch.setattr(gemma_network, "fastest_linear", lambda *_: linear.Linear)  # as on a GPU or on ARM
+    check(torch.float32, short)
+    check(torch.bfloat16, short)
+
+
+def test_the_tuned_model_keeps_its_work_on_the_chosen_device():
+    """PyTorch's `meta` device holds no values, but refuses a tensor left on the CPU, as a GPU does."""
+    import torch
+
+    from codegem_jupyter.retrieval.encoders.gemma import find_folder
+    from codegem_jupyter.retrieval.encoders.gemma_network import Checkpoint, Network
+
+    network = Network(Checkpoint(find_folder(GEMMA, offline=False), torch.device("meta"), torch.bfloat16))
+    vectors = network([[2, 100, 1], [2, 1]])
+    assert (vectors.device.type, vectors.shape) == ("meta", (2, 768))
 
 
 def test_another_sentence_transformers_model(open_index, write):

@@ -23,7 +23,8 @@ WORKER_VARIABLES = {
     # On a busy machine, OpenMP's threads would otherwise spend their turns spinning for one another.
     "GOMP_SPINCOUNT": "10000",
     # Every batch has a size of its own. Without these, kernels and freed blocks of each size pile up.
-    "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "256",
+    "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "64",
+    "LRU_CACHE_CAPACITY": "32",  # PyTorch's own cache of oneDNN's kernels
     "MALLOC_MMAP_THRESHOLD_": str(5 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(32 << 20),
 }

@@ -22,9 +22,10 @@ class Model:
         from sentence_transformers import SentenceTransformer
 
         from codegem_jupyter.retrieval.encoders import gemma
+        from codegem_jupyter.retrieval.encoders.linear import fastest_dtype
 
         if folder := gemma.find_folder(name, offline):
-            tower = gemma.TextTower(folder, device, gemma.fastest_dtype(device))
+            tower = gemma.TextTower(folder, device, fastest_dtype(device))
             self._model = SentenceTransformer(modules=[tower], device=str(device))
         else:
             self._model = SentenceTransformer(
