@@ -273,7 +273,8 @@ async def test_the_files_that_were_read_are_reported(python, project):
     assert {file.name for file in outcome.files} == {"built.csv", "helper.py", "native.db"}
 
 
-async def test_a_spare_is_used_once_and_has_its_own_seeds(python, kernel):
+async def test_a_spare_is_used_once_and_has_its_own_seeds(python, kernel, monkeypatch):
+    monkeypatch.delenv("PYTHONHASHSEED", raising=False)  # Dask leaves it set
     results = []
     for _ in range(2):
         pid = await warm_spare(python, kernel)
