@@ -10,10 +10,11 @@ from pathlib import Path
 
 import platformdirs
 
-from benchmarks import agent, agent_history, search, search_scale
+from benchmarks import agent, agent_history, search_quality, search_scale, search_speed
 from benchmarks.agent_fronts import staged
 from benchmarks.peers import interpreter
 from benchmarks.rows import Row
+from benchmarks.search_runner import Peers
 
 PARTS = ("agent", "fronts", "index", "scale", "quality")
 WITH_ONLY_LOOPBACK = [
@@ -54,8 +55,9 @@ def _options() -> argparse.Namespace:
         help="the tests' by default",
     )
     add("--data", type=Path, default=os.environ.get("PUBLIC_DATA"), help="a folder with search/queries.json")
+    add("--keep", type=Path, help="a folder that saves the packages of --data, and their vectors")
     add("--chunks", type=int, default=512, help="the size of the project to index")
-    add("--semble-model", default=search.SEMBLE_MODEL, help="a cached model or a folder")
+    add("--semble-model", default=Peers.semble_model, help="a model's name, or an absolute folder")
     add("--isolated", action="store_true", help=argparse.SUPPRESS)
     return parser.parse_args()
 
@@ -64,8 +66,8 @@ def _rows(part: str, options: argparse.Namespace) -> Iterator[Row]:
     def peer(name: str) -> Path:
         return interpreter(name, options.peers)
 
-    def search_peers() -> search.Peers:
-        return search.Peers(str(peer("superqode-semantic")), str(peer("semble")), options.semble_model)
+    def search_peers() -> Peers:
+        return Peers(str(peer("superqode-semantic")), str(peer("semble")), options.semble_model)
 
     match part:
         case "agent":
@@ -78,12 +80,12 @@ def _rows(part: str, options: argparse.Namespace) -> Iterator[Row]:
             with staged() as stage:
                 yield from agent.front_rows(stage, agent.Size())
         case "index":
-            yield from search.words_rows(search_peers(), options.chunks)
-            yield from search.speed_rows(search_peers(), options.chunks)
+            yield from search_speed.words_rows(search_peers(), options.chunks)
+            yield from search_speed.speed_rows(search_peers(), options.chunks)
         case "scale":
             yield from search_scale.scale_rows()
         case "quality" if _is_there(options.data, "--data"):
-            yield from search.quality_rows(options.data, search_peers())
+            yield from search_quality.quality_rows(options.data, search_peers(), keep=options.keep)
 
 
 def _is_there(path: Path | None, flag: str) -> bool:

@@ -127,24 +127,19 @@ def interrupt_rows(stage: Stage, size: Size, jupyter_ai: Path | None = None) -> 
 
 
 def frame_rows(stage: Stage, size: Size) -> Iterator[Row]:
-    """A virtual machine may take idle memory back, so a copy is timed after the model's pause too."""
+    """A virtual machine may give idle memory back, which slows any copy, so both wait as long."""
     rows = size.frame_megabytes * 10**6 // 80
     calls: list[Call] = [("python", {"code": f"print({n}, len(df))"}) for n in range(size.repeats)]
     with stage.kernel() as kernel:
-
-        def copy_seconds(pause: float) -> float:
-            timing = f"timeit.repeat(df.copy, lambda: time.sleep({pause}), number=1, repeat={size.repeats})"
-            return median(map(float, kernel.run(f"print(*{timing})").split()))
-
         kernel.run("%load_ext codegem_jupyter\nimport numpy, pandas, time, timeit")
         kernel.run(f"df = pandas.DataFrame(numpy.random.default_rng(0).random(({rows}, 10)))")
-        paused, at_once = copy_seconds(1), copy_seconds(0)
-        step = median(step_seconds(stage, partial(kernel.run, f"%%codegem\n{PROMPT}"), calls, str(rows), 1))
-    for work, copy in (
-        (f"`python` on a {size.frame_megabytes:,} MB frame, beside `df.copy()` after the same pause", paused),
-        ("… beside copies made back to back", at_once),
-    ):
-        yield Row(work, step, copy, "s", "at most 3× the copy", step <= 3 * copy)
+        for pause in (0.3, 1):
+            timing = f"timeit.repeat(df.copy, lambda: time.sleep({pause}), number=1, repeat={size.repeats})"
+            copy = median(map(float, kernel.run(f"print(*{timing})").split()))
+            prompt = partial(kernel.run, f"%%codegem\n{PROMPT} Pause for {pause} s.")
+            step = median(step_seconds(stage, prompt, calls, str(rows), pause))
+            work = f"`python` on a {size.frame_megabytes:,} MB frame beside `df.copy()`, {pause} s apart"
+            yield Row(work, step, copy, "s", "at most 3× the copy", step <= 3 * copy)
 
 
 def front_rows(stage: Stage, size: Size) -> Iterator[Row]:

@@ -10,7 +10,7 @@ from unittest.mock import patch
 
 from benchmarks.agent import Size, reads
 from benchmarks.agent_fronts import PROMPT, Stage
-from benchmarks.rows import Row, at_most
+from benchmarks.rows import Row, at_least, at_most
 from codegem_jupyter import Agent
 
 PROMPTS = ("Say hello.", "Run `ls`", "What is the capital of France?", "Run `pwd`", "Say goodbye.")
@@ -39,6 +39,4 @@ def cache_rows(stage: Stage, gguf: Path) -> Iterator[Row]:
     ):
         usages = [reply.usage for prompt in PROMPTS for reply in agent.run(prompt).replies]
     least = min(100 * min(1, after.cached / before.prompt) for before, after in pairwise(usages))
-    yield Row(
-        "The previous prompt from llama.cpp's cache, at worst", least, None, "%", "at least 95", least >= 95
-    )
+    yield at_least("The previous prompt from llama.cpp's cache, at worst", least, None, "%", 95)

@@ -13,14 +13,16 @@ from unittest.mock import patch
 
 import numpy as np
 
-from benchmarks.search import GEMMA, QUERIES, Row
+from benchmarks.rows import Row, at_least, at_most
+from benchmarks.search_runner import GEMMA
+from benchmarks.search_speed import QUERIES
 from benchmarks.search_subjects import median_seconds
 from codegem_jupyter import CodeIndex
 from codegem_jupyter.retrieval.catalog import Catalog
 from codegem_jupyter.retrieval.store import Store
 
 
-def scale_rows(chunks: int = 200_000) -> list[Row]:
+def scale_rows(chunks: int = 200_000) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as scratch, patch.dict(os.environ, CODEGEM_HOME=f"{scratch}/home"):
         root = Path(scratch, "project")
         root.mkdir()
@@ -33,12 +35,10 @@ def scale_rows(chunks: int = 200_000) -> list[Row]:
             while index.find(QUERIES[0]).coverage.note:  # until the encoder has loaded
                 time.sleep(1)
             by_both = median_seconds(index.find, QUERIES)
-    return [
-        Row("Largest project", size, 10_000, "chunks", "200,000", size >= 200_000),
-        Row("Reading it for the first time", reading, None, "s", "", None),
-        Row("A search of it without vectors", by_words, None, "s", "0.3", by_words <= 0.3),
-        Row("A search of it", by_both, None, "s", "0.3", by_both <= 0.3),
-    ]
+    yield at_least("Largest project", size, None, "chunks", 200_000)
+    yield Row("Reading it for the first time", reading, None, "s")
+    yield at_most("A search of it without vectors", by_words, None, "s", 0.3)
+    yield at_most("A search of it", by_both, None, "s", 0.3)
 
 
 def _grow(index: CodeIndex, chunks: int) -> tuple[int, float]:

@@ -40,6 +40,7 @@ class Superqode:
         return int(asyncio.run(self.index.build())["embedded"])
 
     def search(self, query: str) -> list[str]:
+        self.build()  # its check for changed files, which its `search` tool makes before every search
         return [hit["path"] for hit in asyncio.run(self.index.search(query, limit=10))]
 
 
@@ -67,7 +68,7 @@ def rankings(tool: str, root: str, model: str, queries: list[str]) -> list[list[
 
 
 def timings(tool: str, root: str, model: str, queries: list[str], edited: str = "") -> dict[str, Any]:
-    """Seconds for each piece of work, starting in a project that has no index."""
+    """Seconds for each piece of work (milliseconds for a search), starting in a project that has no index."""
     began = time.perf_counter()
     subject = TOOLS[tool](root, model)
     figures: dict[str, Any] = {}
@@ -78,7 +79,7 @@ def timings(tool: str, root: str, model: str, queries: list[str], edited: str = 
     if tool != "superqode":
         figures["chunks"], figures["built"] = subject.build(), time.perf_counter() - began
     figures["built_cpu"] = time.process_time() + sum(sum(each.cpu_times()[:2]) for each in _workers(tool))
-    figures["search"] = median_seconds(subject.search, queries[1:] * (1 if "gemma" in model else 20))
+    figures["search"] = 1000 * median_seconds(subject.search, queries[1:] * (3 if "gemma" in model else 50))
     if edited:
         Path(edited).write_bytes(b"import gc\n" + Path(edited).read_bytes())
         began = time.perf_counter()
