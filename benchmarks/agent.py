@@ -127,18 +127,24 @@ def interrupt_rows(stage: Stage, size: Size, jupyter_ai: Path | None = None) -> 
 
 
 def frame_rows(stage: Stage, size: Size) -> Iterator[Row]:
-    """A virtual machine may give idle memory back, which slows any copy, so both wait as long."""
+    """A virtual machine may give idle memory back, which slows any copy, so both pause alike.
+
+    The fastest after a short pause shows the cost where the memory is still at hand.
+    """
     rows = size.frame_megabytes * 10**6 // 80
     calls: list[Call] = [("python", {"code": f"print({n}, len(df))"}) for n in range(size.repeats)]
+    cases: list[tuple[str, float, Callable[[list[float]], float]]] = [
+        (f"`python` on a {size.frame_megabytes:,} MB frame, beside `df.copy()`", 1, median),
+        ("… the fastest of each, with short pauses", 0.3, min),
+    ]
     with stage.kernel() as kernel:
         kernel.run("%load_ext codegem_jupyter\nimport numpy, pandas, time, timeit")
         kernel.run(f"df = pandas.DataFrame(numpy.random.default_rng(0).random(({rows}, 10)))")
-        for pause in (0.3, 1):
+        for work, pause, pick in cases:
             timing = f"timeit.repeat(df.copy, lambda: time.sleep({pause}), number=1, repeat={size.repeats})"
-            copy = median(map(float, kernel.run(f"print(*{timing})").split()))
+            copy = pick([float(seconds) for seconds in kernel.run(f"print(*{timing})").split()])
             prompt = partial(kernel.run, f"%%codegem\n{PROMPT} Pause for {pause} s.")
-            step = median(step_seconds(stage, prompt, calls, str(rows), pause))
-            work = f"`python` on a {size.frame_megabytes:,} MB frame beside `df.copy()`, {pause} s apart"
+            step = pick(step_seconds(stage, prompt, calls, str(rows), pause))
             yield Row(work, step, copy, "s", "at most 3× the copy", step <= 3 * copy)
 
 
