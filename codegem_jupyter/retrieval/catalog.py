@@ -1,7 +1,7 @@
 """The stored chunks and vectors as arrays, for ranking."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -11,19 +11,20 @@ from codegem_jupyter.retrieval.store import FILE_SHIFT, Flags, Floats, Ids, Stor
 class Catalog:
     """Some files' chunks in one row, file after file. A chunk's index in that row is its position."""
 
-    def __init__(self, files: Sequence[StoredFile]) -> None:
+    def __init__(self, files: Iterable[StoredFile]) -> None:
         self.files = [file for file in files if file.keys]
         self.keys: Ids = np.frombuffer(b"".join(file.keys for file in self.files), "<i8")
-        self.sizes: Ids = np.array([len(file.keys) // 8 for file in self.files], np.int64)
+        self.sizes: Ids = np.array([file.size for file in self.files], np.int64)
         self.starts: Ids = np.cumsum(self.sizes) - self.sizes
         first_ids = np.array([file.id for file in self.files], np.int64) << FILE_SHIFT
         self.ids: Ids = np.repeat(first_ids - self.starts, self.sizes) + np.arange(len(self.keys))
+        self._edges = [*self.starts.tolist(), len(self.keys)]
 
     def __len__(self) -> int:
         return len(self.keys)
 
     def span(self, file: int) -> slice:
-        return slice(self.starts[file], self.starts[file] + self.sizes[file])
+        return slice(self._edges[file], self._edges[file + 1])
 
     def count(self, flags: Flags) -> Ids:
         """How many of each file's chunks are flagged."""
@@ -33,11 +34,15 @@ class Catalog:
         """The highest score among each file's chunks."""
         return np.maximum.reduceat(scores, self.starts)
 
+    def strongest(self, file: int, scores: Floats) -> int:
+        """The id of the file's chunk with the highest score."""
+        return (self.files[file].id << FILE_SHIFT) + int(scores[self.span(file)].argmax())
+
     def spread(self, scores: Sequence[tuple[int, float]]) -> Floats:
         """Scores given by chunk id, laid out by position. Chunks of other files are left out."""
         given = np.array(scores, [("id", np.int64), ("score", np.float32)])
-        positions = np.searchsorted(self.ids, given["id"]).clip(max=len(self) - 1)
-        is_here = self.ids[positions] == given["id"]
+        positions = np.searchsorted(self.ids, given["id"])
+        is_here = self.ids.take(positions, mode="clip") == given["id"]
         spread = np.zeros(len(self), np.float32)
         spread[positions[is_here]] = given["score"][is_here]
         return spread

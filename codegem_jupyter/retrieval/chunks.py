@@ -6,7 +6,6 @@ import re
 import warnings
 import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 MAX_CHARS = 1500
@@ -54,8 +53,7 @@ class Passage(NamedTuple):
         return int.from_bytes(digest[:8], signed=True)
 
 
-@dataclass(frozen=True, slots=True)
-class Chunk:
+class Chunk(NamedTuple):
     """Whole lines of a file or of a notebook's cell, counted from 1; or one piece of a very long line."""
 
     start_line: int
@@ -93,7 +91,7 @@ def window_chunks(source: str, prose: bool = False) -> list[Chunk]:
     """Overlapping windows, each named after its first definition, or in prose its first heading."""
     lines = source.split("\n")
     return [
-        replace(window, symbol=next(iter(_HEADING.findall(window.text) if prose else window.names), ""))
+        window._replace(symbol=next(iter(_HEADING.findall(window.text) if prose else window.names), ""))
         for window in _windows(lines, 0, len(lines), "")
     ]
 

@@ -125,7 +125,7 @@ class Embedder:
         batch: dict[int, Passage] = {}
         chars = 0
         while chars < self._batch_chars and (chunk_id := self._take()) is not None:
-            chunk = self._store.chunk(chunk_id)
+            chunk = self._store.chunks([chunk_id]).get(chunk_id)
             if chunk and not self._store.has_vector(self.encoder.space, (passage := chunk.passage).key):
                 batch[passage.key] = passage
                 chars += len(passage.text)

@@ -1,23 +1,25 @@
 """One open index: where the files, the store, the two tiers and the ranking meet."""
 
+import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from filelock import FileLock, Timeout
+from filelock import lock_descriptor, unlock_descriptor
 
 from codegem_jupyter.errors import CodeGemError
 from codegem_jupyter.retrieval.catalog import Catalog
+from codegem_jupyter.retrieval.chunks import Chunk
 from codegem_jupyter.retrieval.encoders import Encoder
 from codegem_jupyter.retrieval.mirror import Mirror
-from codegem_jupyter.retrieval.progress import POLL_SECONDS, Watch
+from codegem_jupyter.retrieval.progress import Watch
 from codegem_jupyter.retrieval.ranking import Evidence, Ranked, rank
 from codegem_jupyter.retrieval.results import Coverage, FileRow, Hit, Results
 from codegem_jupyter.retrieval.semantic import SemanticTier
 from codegem_jupyter.retrieval.sources import is_within
-from codegem_jupyter.retrieval.store import Flags, Floats, Store
+from codegem_jupyter.retrieval.store import Flags, Floats, Store, StoredFile
 from codegem_jupyter.retrieval.words import query_identifiers, query_terms
 
 
@@ -32,7 +34,7 @@ class Engine:
     def __init__(self, root: Path, scope: Sequence[str], path: Path, encoder: Encoder | None) -> None:
         self.store = Store(path)
         self._mirror = Mirror(root, scope, self.store)
-        self._lock = FileLock(path.with_suffix(".lock"))
+        self._lock_file = path.with_suffix(".lock")
         self._semantic = SemanticTier(encoder, self.store) if encoder else None
 
     def close(self) -> None:
@@ -82,13 +84,15 @@ class Engine:
     def _exclusively(self, watch: Watch) -> Iterator[None]:
         """Keep other threads and kernels from changing the stored chunks. Vectors may still be added."""
         watch.check()
-        while True:
-            with suppress(Timeout):
-                held = self._lock.acquire(POLL_SECONDS, poll_interval=0.002)
-                break
-            watch.report("Waiting for another search")
-        with held:
-            yield
+        # A whole `FileLock` would take an eighth of a search's time.
+        with self._lock_file.open("ab", buffering=0) as lock:
+            while not lock_descriptor(lock.fileno(), blocking=False):
+                watch.report("Waiting for another search")
+                time.sleep(0.002)
+            try:
+                yield
+            finally:
+                unlock_descriptor(lock.fileno())
 
     def _results(self, request: Request, vector: Floats | None, watch: Watch) -> Results:
         ranked, hits = self._search(self._mirror.catalog, request, vector)
@@ -105,22 +109,26 @@ class Engine:
             return [], []
         meaning = self._semantic.meaning(catalog, vector) if self._semantic and vector is not None else None
         ranked = rank(catalog, self._evidence(catalog, request.query, request.within), meaning, request.limit)
-        return ranked, [hit for best in ranked if (hit := self._hit(catalog, best))]
+        chunks = self.store.chunks([best.chunk_id for best in ranked])
+        hits = (self._hit(catalog.files[best.file], chunks.get(best.chunk_id), best.score) for best in ranked)
+        return ranked, list(filter(None, hits))
 
     def _evidence(self, catalog: Catalog, query: str, within: Sequence[str] | None) -> Evidence:
-        wanted = np.array([is_within(file.path, within) for file in catalog.files] if within else True)
-        if not wanted.any():
+        wanted = [is_within(file.path, within) for file in catalog.files] if within else [True]
+        if not any(wanted):
             raise CodeGemError("Nothing there is indexed: it is data, ignored, or outside the scope setting.")
         terms, names = query_terms(query), query_identifiers(query)
         defines = np.zeros(len(catalog), np.float32)
         for name in names:
             here = catalog.spread([(chunk_id, 1) for chunk_id in self.store.definers(name)])
             defines += here / len(names) / np.sqrt(np.count_nonzero(catalog.count(here > 0)) or 1)
-        return Evidence(query, terms, catalog.spread(self.store.matches(terms)), defines, wanted)
+        matches = self.store.matches(terms, self._mirror.stored_chunks)
+        return Evidence(query, terms, catalog.spread(matches), defines, np.array(wanted))
 
-    def _hit(self, catalog: Catalog, best: Ranked) -> Hit | None:
-        file = catalog.files[best.file]
-        if not (chunk := self._mirror.verified(file, int(catalog.ids[best.position]))):
+    def _hit(self, file: StoredFile, chunk: Chunk | None, score: float) -> Hit | None:
+        if not (chunk and self._mirror.is_current(file)):
+            self.store.remove([file.path])  # so the next refresh reads it again
             return None
-        score = round(best.score, 4)
-        return Hit(file.path, chunk.cell, chunk.start_line, chunk.end_line, chunk.symbol, score, chunk.text)
+        # Another kernel, which knows fewer secrets, may have stored it.
+        excerpt = self._mirror.secrets.mask(chunk.text)
+        return Hit(file.path, chunk.cell, chunk.start_line, chunk.end_line, chunk.symbol, score, excerpt)

@@ -2,13 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from codegem_jupyter.errors import CodeGemError
 from codegem_jupyter.retrieval import sources
 from codegem_jupyter.retrieval.catalog import Catalog
-from codegem_jupyter.retrieval.chunks import Chunk
 from codegem_jupyter.retrieval.progress import Watch
 from codegem_jupyter.retrieval.store import NewFile, Store, StoredFile
 from codegem_jupyter.workspace.secrets import Secrets
@@ -21,11 +19,12 @@ CHUNKS_A_COMMIT = 2000
 class Mirror:
     def __init__(self, root: Path, scope: Sequence[str], store: Store) -> None:
         self._root, self._scope, self._store = root, scope, store
-        self._secrets = Secrets()
         self._resolved_scope: tuple[str, ...] = ()
         self._loaded: object = None
         self._files: dict[str, StoredFile] = {}
+        self.secrets = Secrets()
         self.catalog = Catalog([])
+        self.stored_chunks = 0  # of every scope
 
     def refresh(self, watch: Watch) -> Catalog:
         """Index what is new or changed within the scope, and forget what has gone from it."""
@@ -44,29 +43,27 @@ class Mirror:
         if changed:
             if sum(file.st_size for path, file in found.items() if not path.endswith(".ipynb")) > MAX_BYTES:
                 raise self._too_large(f"{MAX_BYTES >> 20} MB of text", found)
-            kept = sum(len(stored[path].keys) // 8 for path in found.keys() - changed.keys())
+            kept = sum(stored[path].size for path in found.keys() - changed.keys())
             self._index(changed, MAX_CHUNKS - kept, watch)
-        if len(self.reload()) > MAX_CHUNKS:
+        if gone or changed:
+            self.reload()
+        if len(self.catalog) > MAX_CHUNKS:
             raise self._too_large(f"{MAX_CHUNKS:,} chunks", found)
         return self.catalog
 
     def reload(self) -> Catalog:
         """Catch up with the store, which other kernels write to as well."""
         if (state := (self._store.revision(), self._resolved_scope)) != self._loaded:
-            files = [file for file in self._store.files() if sources.is_within(file.path, state[1])]
-            self._files = {file.path: file for file in files}
-            self.catalog = Catalog(files)
+            files = self._store.files()
+            self.stored_chunks = sum(file.size for file in files)
+            self._files = {file.path: file for file in files if sources.is_within(file.path, state[1])}
+            self.catalog = Catalog(self._files.values())
             self._loaded = state
         return self.catalog
 
-    def verified(self, file: StoredFile, chunk_id: int) -> Chunk | None:
-        """The chunk, if its file still holds exactly what was indexed. If not, the next refresh reads it."""
-        is_current = sources.digest(sources.read(self._root, file.path)) == file.digest
-        if is_current and (chunk := self._store.chunk(chunk_id)):
-            # Another kernel, which knows fewer secrets, may have stored it.
-            return replace(chunk, text=self._secrets.mask(chunk.text))
-        self._store.remove([file.path])
-        return None
+    def is_current(self, file: StoredFile) -> bool:
+        """Whether the file still holds exactly what was indexed, whatever its timestamps say."""
+        return sources.digest(sources.read(self._root, file.path)) == file.digest
 
     def _index(self, stamps: dict[str, str], room: int, watch: Watch) -> None:
         """Read the files, stopping at the first that does not fit in `room` chunks."""
@@ -75,7 +72,7 @@ class Mirror:
         for done, (path, stamp) in enumerate(stamps.items(), 1):
             data = sources.read(self._root, path)
             batch.append(
-                NewFile(path, stamp, sources.digest(data), sources.chunks_of(path, data, self._secrets))
+                NewFile(path, stamp, sources.digest(data), sources.chunks_of(path, data, self.secrets))
             )
             chunks += len(batch[-1].chunks)
             if chunks > room:
@@ -88,7 +85,7 @@ class Mirror:
 
     def _purge_new_secrets(self, watch: Watch) -> None:
         """A value may become known as a secret only after a file that holds it was indexed."""
-        if (secrets := Secrets.find(self._root)) == self._secrets:
+        if (secrets := Secrets.find(self._root)) == self.secrets:
             return
         exposed = set()
         for file_id, text in self._store.texts():
@@ -98,7 +95,7 @@ class Mirror:
         if exposed:
             self._store.remove([file.path for file in self._store.files() if file.id in exposed])
             self._store.erase_removed_words()
-        self._secrets = secrets
+        self.secrets = secrets
 
     def _too_large(self, limit: str, paths: Iterable[str]) -> CodeGemError:
         folders = Counter(path.partition("/")[0] for path in paths).most_common(3)

@@ -63,7 +63,7 @@ class Evidence:
 
 class Ranked(NamedTuple):
     file: int
-    position: int  # of its strongest chunk
+    chunk_id: int  # of its strongest chunk
     score: float
 
 
@@ -76,11 +76,11 @@ def rank(catalog: Catalog, evidence: Evidence, meaning: Meaning | None, limit: i
     weights = _weights(catalog, evidence.query) * evidence.wanted
     promise = np.maximum(catalog.best(strength), catalog.best(by_words)) * weights
     files = _shortlist(catalog, promise, SHORTLIST + limit)
-    named = np.array([_share_named(catalog.files[file].path, evidence.terms) for file in files])
+    named = _shares_named([catalog.files[file].path for file in files], evidence.terms)
     bonus = NAME * named + DEFINITION * catalog.best(evidence.defines)[files]
 
     def file_scores(chunks: Floats) -> Floats:
-        best_three = np.array([_best_three(chunks[catalog.span(file)]) for file in files])
+        best_three = np.array([_best_three(chunks[catalog.span(file)]) for file in files.tolist()])
         return np.asarray((_scaled(best_three) + bonus) * weights[files], np.float32)
 
     scores = file_scores(by_words)
@@ -90,15 +90,15 @@ def rank(catalog: Catalog, evidence: Evidence, meaning: Meaning | None, limit: i
             scores = _merged(scores, file_scores(by_both), is_embedded)
     order = np.argsort(-scores, kind="stable")[:limit]
     return [
-        Ranked(file, catalog.starts[file] + int(strength[catalog.span(file)].argmax()), score)
+        Ranked(file, catalog.strongest(file, strength), round(score, 4))
         for file, score in zip(files[order].tolist(), scores[order].tolist(), strict=True)
     ]
 
 
 def _shortlist(catalog: Catalog, promise: Floats, size: int) -> Ids:
     """The most promising files, in the order of their paths, which settles ties."""
-    files = np.argsort(-promise)[:size]
-    return np.array(sorted(files[promise[files] > 0], key=lambda file: catalog.files[file].path), np.int64)
+    files = np.argsort(-promise)[: min(size, np.count_nonzero(promise > 0))].tolist()
+    return np.array(sorted(files, key=lambda file: catalog.files[file].path), np.int64)
 
 
 def _best_three(chunks: Floats) -> float:
@@ -125,15 +125,18 @@ def _scaled(scores: Floats) -> Floats:
     return np.asarray(scores / (scores.max(initial=0) or 1), np.float32)
 
 
-def _share_named(path: str, terms: Sequence[str]) -> float:
-    parts = _name_parts(path)
-    return sum(any(_alike(part, term) for term in terms) for part in parts) / (len(parts) or 1)
+def _shares_named(paths: Sequence[str], terms: Sequence[str]) -> Floats:
+    """How much of each file's name the query mentions.
 
-
-def _alike(part: str, term: str) -> bool:
-    """Names abbreviate and queries inflect: `auth` is like `authentication`."""
-    shared = min(len(part), len(term), 5)
-    return part == term or (shared >= 3 and part[:shared] == term[:shared])
+    Names abbreviate and queries inflect, so up to five letters must agree: `auth` is like `authentication`.
+    """
+    abbreviations = {term[:length] for term in terms for length in (3, 4, 5)}
+    stems = tuple(term[:5] for term in terms if len(term) >= 3)
+    shares = [
+        sum(part in abbreviations or part.startswith(stems) for part in parts) / (len(parts) or 1)
+        for parts in map(_name_parts, paths)
+    ]
+    return np.array(shares, np.float32)
 
 
 @lru_cache(maxsize=10_000)

@@ -3,9 +3,8 @@
 import hashlib
 import os
 import re
+import stat
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -60,7 +59,7 @@ def resolved_scope(root: Path, scope: Sequence[str]) -> tuple[str, ...]:
         return ("",)
     entries = []
     for name in scope:
-        path = Path(os.path.realpath(root / os.path.expanduser(name)))  # noqa: PTH111
+        path = Path(os.path.realpath(root / os.path.expanduser(name)))
         if not path.is_relative_to(root):
             raise CodeGemError(f"{name} is outside the project, {root}. Name files or folders inside it.")
         if not path.exists():
@@ -82,15 +81,20 @@ def stamp(status: os.stat_result) -> str:
 
 
 def read(root: Path, path: str) -> bytes:
-    """A file's content. Nothing, if it is gone or unreadable, or if a link has taken its place."""
-    file = root
-    for part in path.split("/"):
-        file /= part
-        if os.path.islink(file):  # noqa: PTH114 - never raises
+    """A file's content. Nothing, if it is gone or unreadable, or if a link or a pipe has taken its place."""
+    place = str(root)
+    try:
+        for name in path.split("/"):
+            place = f"{place}/{name}"
+            status = os.lstat(place)
+            if stat.S_ISLNK(status.st_mode):
+                return b""
+        if not stat.S_ISREG(status.st_mode) or status.st_size > _largest(name):
             return b""
-    with suppress(ToolError):
-        return files.read_bytes(file, _largest(file.name)) or b""
-    return b""
+        with open(place, "rb", buffering=0) as file:
+            return file.readall()
+    except OSError:
+        return b""
 
 
 def digest(data: bytes) -> bytes:
@@ -158,7 +162,7 @@ def _is_minified(text: str) -> bool:
 def _cell_chunks(notebook: NotebookFile, secrets: Secrets) -> Iterator[Chunk]:
     for cell in notebook.cells:
         for chunk in window_chunks(_clean(cell.source, secrets), prose=cell.kind != "code"):
-            yield replace(chunk, cell=cell.id)
+            yield chunk._replace(cell=cell.id)
 
 
 def _clean(text: str, secrets: Secrets) -> str:

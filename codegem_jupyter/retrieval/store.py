@@ -60,6 +60,11 @@ class StoredFile(NamedTuple):
     digest: bytes
     keys: bytes  # of its chunks' passages, as little-endian 64-bit integers
 
+    @property
+    def size(self) -> int:
+        """How many chunks it has."""
+        return len(self.keys) // 8
+
 
 class Store:
     """Safe to share between threads, and its file between processes."""
@@ -88,7 +93,10 @@ class Store:
 
     def is_in_place(self) -> bool:
         """False once the file has been deleted, or rebuilt by another process."""
-        return self.path.exists() and self.path.stat().st_ino == self._inode
+        try:
+            return self.path.stat().st_ino == self._inode
+        except FileNotFoundError:
+            return False
 
     def close(self) -> None:
         with self._lock:
@@ -117,17 +125,18 @@ class Store:
         """Until its segments are merged, FTS5 only marks a removed word as such."""
         self._rows("INSERT INTO words (words) VALUES ('optimize')")
 
-    def chunk(self, chunk_id: int) -> Chunk | None:
-        """None if its file has been removed. SQLite has no checksums, so the chunk's key serves as one."""
-        file_id, place = divmod(chunk_id, 1 << FILE_SHIFT)
-        query = """SELECT substr(keys, ?, 8), start_line, end_line, symbol, text, cell
-            FROM files LEFT JOIN chunks ON chunks.id = ? WHERE files.id = ?"""
-        for key, *fields in self._rows(query, 8 * place + 1, chunk_id, file_id):
-            chunk = Chunk(*fields)
+    def chunks(self, ids: Sequence[int]) -> dict[int, Chunk]:
+        """Those whose file is still stored. SQLite has no checksums, so a chunk's key serves as one."""
+        query = f"""SELECT value, substr(keys, 8 * (value % {1 << FILE_SHIFT}) + 1, 8),
+                start_line, end_line, symbol, text, cell
+            FROM json_each(?) JOIN files ON files.id = value >> {FILE_SHIFT}
+            LEFT JOIN chunks ON chunks.id = value"""
+        chunks = {}
+        for chunk_id, key, *fields in self._rows(query, json.dumps(ids)):
+            chunk = chunks[chunk_id] = Chunk(*fields)
             if not chunk.text or chunk.passage.key != int.from_bytes(key, "little", signed=True):
                 raise CorruptIndexError(f"The index {self.path} has a damaged chunk. Delete it.")
-            return chunk
-        return None
+        return chunks
 
     def texts(self) -> Iterator[tuple[int, str]]:
         """Every chunk's text, with its file's id."""
@@ -136,9 +145,12 @@ class Store:
             last = rows[-1][0]
             yield from ((chunk_id >> FILE_SHIFT, text) for chunk_id, text in rows)
 
-    def matches(self, terms: Sequence[str]) -> list[tuple[int, float]]:
+    def matches(self, terms: Sequence[str], stored_chunks: int) -> list[tuple[int, float]]:
         """Each chunk that has any of `terms`, with its BM25. Paths and defined names count fourfold."""
-        if not (phrases := self._affordable([f'"{term}"' for term in terms])):
+        phrases = [f'"{term}"' for term in terms]
+        if len(phrases) * stored_chunks > MOST_ROWS_SCORED:
+            phrases = self._affordable(phrases)
+        if not phrases:
             return []
         return self._rows("SELECT rowid, -bm25(words, 4, 4, 1) FROM words(?)", " OR ".join(phrases))
 

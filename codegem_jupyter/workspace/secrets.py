@@ -6,6 +6,7 @@ import re
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -91,9 +92,9 @@ class Secrets:
         """Add the secrets that have appeared since, as a command may have made some."""
         self.learn(os.environ)
         for path in self._env_files:
-            with suppress(OSError):
-                if path.is_file():
-                    self.learn_file(path, path.read_text("utf-8-sig", "replace"))
+            if os.path.isfile(path):
+                with suppress(OSError):
+                    self.learn_file(Path(path), Path(path).read_text("utf-8-sig", "replace"))
 
     def learn_file(self, path: Path, *contents: str) -> None:
         """Add the secrets in what `path` holds or held, if it is a `.env` file."""
@@ -194,7 +195,7 @@ class Secrets:
             raise ToolError("Nothing was changed: that would expose a password. Ask the user to move it.")
 
 
-def _env_files(folder: Path) -> list[Path]:
+def _env_files(folder: Path) -> list[str]:
     """Those that `folder` has or may get, and the `.env` of each folder in it."""
     names = set(ENV_FILES)
     with suppress(OSError), os.scandir(folder) as entries:
@@ -203,9 +204,10 @@ def _env_files(folder: Path) -> list[Path]:
                 names.add(f"{entry.name}/.env")
             elif is_env_file(entry.name):
                 names.add(entry.name)
-    return [folder / name for name in sorted(names)]
+    return [f"{folder}/{name}" for name in sorted(names)]
 
 
+@lru_cache(maxsize=1024)
 def _is_secret_name(name: str) -> bool:
     name = name.upper().replace("-", "_").replace(".", "_")
     return bool(_SECRET_NAME.search(name)) and not _HARMLESS_NAME.search(name)
@@ -213,7 +215,7 @@ def _is_secret_name(name: str) -> bool:
 
 def _names_a_file(value: str) -> bool:
     looks_like_one = re.fullmatch(r"[\w./~ -]+\.(json|pem|key|p12)", value)
-    return bool(looks_like_one) or (os.path.isabs(value) and os.path.exists(value))  # noqa: PTH110, PTH117
+    return bool(looks_like_one) or (os.path.isabs(value) and os.path.exists(value))
 
 
 def _url_passwords(text: str) -> Iterator[re.Match[str]]:

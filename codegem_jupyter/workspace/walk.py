@@ -2,6 +2,9 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
+from itertools import chain
 from operator import attrgetter
 from pathlib import Path
 
@@ -27,7 +30,7 @@ def walk(
     the other names that begin with a dot. The order is by name, a folder's files before its folders.
     """
     start = start or root
-    state = _slashed(data_folder().resolve())
+    state = _resolved(data_folder())
     from_root = len(_slashed(root))
     pending = [(_slashed(start), _inherited_scopes(root, start))]
     while pending:
@@ -55,6 +58,11 @@ def _slashed(folder: Path) -> str:
     return folder.as_posix().rstrip("/") + "/"
 
 
+@lru_cache(maxsize=1)
+def _resolved(folder: Path) -> str:
+    return _slashed(folder.resolve())
+
+
 def _entries(folder: str) -> list[os.DirEntry[str]]:
     try:
         with os.scandir(folder) as entries:
@@ -75,26 +83,25 @@ def _is_ignored(scopes: _Scopes, path: str, name: str) -> bool:
 
 
 def _scopes_in(folder: str) -> _Scopes:
-    files = (Path(folder, ".gitignore"), Path(folder, ".git/info/exclude"))
+    files = (f"{folder}.gitignore", f"{folder}.git/info/exclude")
     return tuple((len(folder), rules_of(text)) for file in files if (text := _ignore_text(file)))
 
 
-def _ignore_text(file: Path) -> str:
-    try:
-        is_usable = file.is_file() and file.stat().st_size <= LARGEST_IGNORE_FILE
-        return file.read_text("utf-8-sig", "surrogateescape") if is_usable else ""
-    except OSError:
-        return ""
+def _ignore_text(file: str) -> str:
+    with suppress(OSError):
+        if os.path.isfile(file) and os.path.getsize(file) <= LARGEST_IGNORE_FILE:
+            with open(file, "rb", buffering=0) as rules:
+                return rules.readall().decode("utf-8-sig", "surrogateescape")
+    return ""
 
 
 def _inherited_scopes(root: Path, start: Path) -> _Scopes:
     """The rules that reach `start` from above. They lapse if they ignore it, since it was asked for."""
-    home = Path.home()
-    around = (folder for folder in (root, *root.parents) if not home.is_relative_to(folder))
-    top = next((folder for folder in around if os.path.exists(folder / ".git")), root)  # noqa: PTH110
+    home = _slashed(Path.home())
+    around = (folder for folder in map(_slashed, chain([root], root.parents)) if not home.startswith(folder))
+    folder = next((folder for folder in around if os.path.exists(f"{folder}.git")), _slashed(root))
     scopes: _Scopes = ()
-    folder = _slashed(top)
-    for name in start.relative_to(top).parts:
+    for name in _slashed(start).removeprefix(folder).split("/")[:-1]:
         scopes = _scopes_in(folder) + scopes
         folder += f"{name}/"
         if _is_ignored(scopes, folder, f"{name}/"):

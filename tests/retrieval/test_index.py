@@ -76,6 +76,23 @@ def test_a_definition_and_a_files_name_beat_mere_mentions(index, write):
     assert paths(index, "cookie")[0] == "cookies.py"
 
 
+@pytest.mark.parametrize(
+    ("name", "word", "is_named"),
+    [
+        ("auth", "authentication", True),
+        ("settings", "set", True),
+        ("parsers", "parsing", False),
+        ("rendering", "renders", True),
+        ("io", "io", True),
+        ("io", "ion", False),
+        ("ion", "io", False),
+    ],
+)
+def test_a_name_counts_abbreviated_or_inflected(index, write, name, word, is_named):
+    write({f"z/{name}.py": "shared = 1", f"{name}/z.py": "shared = 1"})  # the same words, and so a tie
+    assert paths(index, f"shared {word}")[0] == (f"z/{name}.py" if is_named else f"{name}/z.py")
+
+
 def test_tests_and_prose_come_after_code_unless_asked_for(index, write):
     write(dict.fromkeys(["a/parse.md", "a/parse.test.js", "z/parse.js"], "parse the header"))
     assert paths(index, "parse header")[0] == "z/parse.js"
@@ -182,11 +199,21 @@ def test_an_excerpt_is_checked_even_where_timestamps_miss_a_change(index, write,
     assert [hit.excerpt for hit in index.find("rate").hits] == ["rate = 2"]
 
 
-def test_a_file_that_becomes_a_link_during_a_search_is_not_shown(index, write, project, tmp_path):
+@pytest.mark.parametrize("swapped", ["src", "src/a.py"])
+@pytest.mark.parametrize(
+    "stand_in",
+    [os.symlink, lambda _, path: os.mkfifo(path), lambda *_: None],
+    ids=["link", "pipe", "nothing"],
+)
+def test_a_file_that_is_swapped_during_a_search_is_not_shown(
+    index, write, project, tmp_path, swapped, stand_in
+):
+    outside = tmp_path / "outside"
+
     def swap(_progress):
-        if not (project / "src").is_symlink():
-            (project / "src").rename(tmp_path / "outside")
-            (project / "src").symlink_to(tmp_path / "outside")
+        if not outside.exists():
+            (project / swapped).rename(outside)
+            stand_in(outside, project / swapped)
 
     write({"src/a.py": "rate = 1\n"})
     assert paths(index, "rate", progress=swap) == []
@@ -286,6 +313,24 @@ def test_reading_can_be_cancelled(index, write):
     with pytest.raises(CancelledError):
         index.find("x", progress=lambda _: cancel.set(), cancel=cancel)
     assert len(paths(index, "x")) == 5
+
+
+@pytest.mark.parametrize("is_shared", [True, False])
+def test_a_search_that_waits_for_another_says_so_and_can_be_cancelled(index, open_index, write, is_shared):
+    write({"a.py": "x = 1"})
+    second, stages, cancel = index if is_shared else open_index(), [], threading.Event()
+
+    def give_up(progress):
+        stages.append(progress.stage)
+        cancel.set()
+
+    def search_meanwhile(_progress):
+        with ThreadPoolExecutor() as threads, pytest.raises(CancelledError):
+            threads.submit(second.find, "x", progress=give_up, cancel=cancel).result()
+
+    assert paths(index, "x", progress=search_meanwhile) == ["a.py"]
+    assert stages == ["Waiting for another search"]
+    assert paths(second, "x") == ["a.py"]
 
 
 def test_processes_and_threads_share_an_index(index, write, project):
