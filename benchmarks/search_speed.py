@@ -29,8 +29,13 @@ def words_rows(peers: Peers, chunks: int = 512) -> Iterator[Row]:
     """Full-text search beside semble, on `chunks` of the standard library's `email` package."""
     ours = _timings("ours", sys.executable, "none", chunks)
     semble = _timings("semble", peers.semble, peers.semble_model, chunks)
+    checked = _timings("checked semble", peers.semble, peers.semble_model, chunks)
     yield Row("First answer without vectors, beside semble", ours["first"], semble.get("first"), "s")
-    yield faster("A search without vectors, beside semble", ours["search"], semble.get("search"), "ms", 1)
+    search = ours["search"]
+    yield faster(
+        "A search without vectors, beside semble with its check", search, checked.get("search"), "ms", 1
+    )
+    yield faster("… beside semble without its check", search, semble.get("search"), "ms", 1)
 
 
 def speed_rows(peers: Peers, chunks: int = 512) -> Iterator[Row]:

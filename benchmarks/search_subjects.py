@@ -57,7 +57,28 @@ class Semble:
         return list(dict.fromkeys(hit.chunk.file_path for hit in self.index.search(query, top_k=chunks)))
 
 
-TOOLS: dict[str, Any] = {"ours": Ours, "superqode": Superqode, "semble": Semble}
+class CheckedSemble(Semble):
+    """With the check for changed files that the `search` tool of semble's MCP server makes."""
+
+    def __init__(self, root: str, model: str) -> None:
+        from semble.cache import get_validated_cache, save_index_to_cache  # type: ignore[import-not-found]
+
+        super().__init__(root, model)
+        save_index_to_cache(self.index, root)
+        self.is_current = lambda: get_validated_cache(root, model, self.index.content)
+
+    def search(self, query: str, chunks: int = 10) -> list[str]:
+        if not self.is_current():
+            raise RuntimeError("semble finds its own index stale, so its check was cut short")
+        return super().search(query, chunks)
+
+
+TOOLS: dict[str, Any] = {
+    "ours": Ours,
+    "superqode": Superqode,
+    "semble": Semble,
+    "checked semble": CheckedSemble,
+}
 
 
 def rankings(tool: str, root: str, model: str, queries: list[str]) -> list[list[str]]:
