@@ -88,7 +88,7 @@ class Engine:
         with self._lock_file.open("ab", buffering=0) as lock:
             while not lock_descriptor(lock.fileno(), blocking=False):
                 watch.report("Waiting for another search")
-                time.sleep(0.002)
+                time.sleep(0.01)
             try:
                 yield
             finally:

@@ -1,7 +1,8 @@
 """The arithmetic of EmbeddingGemma 2's text tower, for inference on short texts.
 
 Texts are laid end to end with no padding, and only attention takes them one by one. Products are made in
-the chosen type; sums and norms stay in float32. A test holds the result to that of the stock model.
+the chosen type; sums and norms stay in float32. A query is so short that each operation costs more than its
+arithmetic, so whatever can be is worked into the weights. A test holds the result to the stock model's.
 """
 
 import json
@@ -35,26 +36,22 @@ class Checkpoint:
     def weight(self, module: str) -> Tensor:
         return self.view(f"{module}.weight")
 
-    def linear(self, weight: Tensor) -> Linear:
+    def linear(self, weight: Tensor, gains: Tensor | None = None) -> Linear:
+        """A layer that also scales its inputs by `gains`, the weights of the norm before it."""
+        weight = weight if gains is None else weight.float() * gains
         return fastest_linear(self.device, self.dtype)(weight.to(self.device, self.dtype))
 
-    def norm(self, weight: Tensor) -> "Norm":
-        width = weight.shape[-1]
-        floor = torch.tensor(math.sqrt(width * self.config["rms_norm_eps"]), device=self.device)
-        return Norm(weight.to(self.device).float() * math.sqrt(width), floor)
+    def gains(self, norm: str) -> Tensor:
+        """What turns the result of `unit` into that of the RMS norm of this name."""
+        weight = self.weight(norm)
+        return weight.float() * math.sqrt(len(weight))
 
 
-@dataclass(frozen=True)
-class Norm:
-    """RMS norm, by way of a vector's length, which PyTorch finds in one pass."""
-
-    weight: Tensor
-    floor: Tensor
-
-    def __call__(self, states: Tensor) -> Tensor:
-        states = states.to(torch.float32, copy=True)
-        lengths = torch.linalg.vector_norm(states, dim=-1, keepdim=True)
-        return states.div_(torch.hypot(lengths, self.floor)).mul_(self.weight)
+def unit(states: Tensor) -> Tensor:
+    """Each vector at length 1, in float32. The model's epsilon is left out: no vector comes near it."""
+    states = states.float()
+    lengths: Tensor = torch.linalg.vector_norm(states, dim=-1, keepdim=True)
+    return states / lengths
 
 
 @dataclass(frozen=True)
@@ -63,30 +60,31 @@ class Texts:
 
     embeddings: Tensor
     lengths: list[int]
-    rotations: dict[str, tuple[Tensor, Tensor]]  # cosines and signed sines, for each kind of layer
+    rotations: dict[str, Tensor]  # for each kind of layer
 
 
 class Network:
     def __init__(self, checkpoint: Checkpoint) -> None:
-        self._checkpoint = checkpoint
+        self._device, self._dtype = checkpoint.device, checkpoint.dtype
+        # Half of the weights are this table. Few of its rows are ever needed, so it stays on disk.
+        self._embeddings = checkpoint.weight("embed_tokens")
         self._layers = [Layer(checkpoint, number) for number in range(checkpoint.config["num_hidden_layers"])]
         widths = {layer.attention.kind: layer.attention.width for layer in self._layers}
         self._rotations = {kind: _rotations(checkpoint, kind, width) for kind, width in widths.items()}
-        self._norm = checkpoint.norm(checkpoint.weight("norm"))
-        self._projection = checkpoint.weight("embedding_projection").to(checkpoint.device, torch.float32)
+        projection = checkpoint.weight("embedding_projection") * checkpoint.gains("norm")
+        self._projection = projection.to(self._device)
 
     def __call__(self, token_ids: list[list[int]]) -> Tensor:
         """A vector for each text."""
-        checkpoint, lengths = self._checkpoint, [len(ids) for ids in token_ids]
-        # Half of the weights are this table. Few of its rows are ever needed, so it stays on disk.
-        rows = checkpoint.weight("embed_tokens")[[token for ids in token_ids for token in ids]]
-        states = rows.to(checkpoint.device, torch.float32) * math.sqrt(rows.shape[1])
+        lengths = [len(ids) for ids in token_ids]
+        rows = self._embeddings[[token for ids in token_ids for token in ids]]
+        states = rows.to(self._device, torch.float32) * math.sqrt(rows.shape[1])
         positions = torch.cat([torch.arange(length) for length in lengths])
-        rotations = {kind: (cos[positions], sin[positions]) for kind, (cos, sin) in self._rotations.items()}
-        texts = Texts(states.to(checkpoint.dtype, copy=True), lengths, rotations)
+        rotations = {kind: turns[positions] for kind, turns in self._rotations.items()}
+        texts = Texts(states.to(self._dtype, copy=True), lengths, rotations)
         for layer in self._layers:
             layer.update(states, texts)
-        means = torch.stack([text.mean(0) for text in torch.split(self._norm(states), lengths)])
+        means = torch.stack([text.mean(0) for text in torch.split(unit(states), lengths)])
         return means @ self._projection.T
 
 
@@ -94,78 +92,81 @@ class Layer:
     """Attention, a gated feed-forward block, and a block that mixes the tokens' embeddings back in."""
 
     def __init__(self, checkpoint: Checkpoint, number: int) -> None:
-        def linear(name: str) -> Linear:
-            return checkpoint.linear(checkpoint.weight(f"layers.{number}.{name}"))
+        def linear(name: str, gains: Tensor | None = None) -> Linear:
+            return checkpoint.linear(checkpoint.weight(f"layers.{number}.{name}"), gains)
 
-        def norm(name: str) -> Norm:
-            return checkpoint.norm(checkpoint.weight(f"layers.{number}.{name}"))
+        def gains(norm: str) -> Tensor:
+            return checkpoint.gains(f"layers.{number}.{norm}")
 
         self._dtype = checkpoint.dtype
         self.attention = Attention(checkpoint, number)
-        self._before_attention = norm("input_layernorm")
-        self._after_attention = norm("post_attention_layernorm")
+        self._attention_gains = gains("post_attention_layernorm").to(checkpoint.device)
 
-        self._before_feed = norm("pre_feedforward_layernorm")
-        self._gate, self._up, self._down = (linear(f"mlp.{part}_proj") for part in ("gate", "up", "down"))
-        self._after_feed = norm("post_feedforward_layernorm")
+        self._gate = linear("mlp.gate_proj", gains("pre_feedforward_layernorm"))
+        self._up = linear("mlp.up_proj", gains("pre_feedforward_layernorm"))
+        self._down = linear("mlp.down_proj")
+        self._feed_gains = gains("post_feedforward_layernorm").to(checkpoint.device)
 
         shares = checkpoint.weight("ple.per_layer_model_projection")
         self._share = checkpoint.linear(shares.chunk(checkpoint.config["num_hidden_layers"])[number])
-        self._share_scale = shares.shape[1] ** -0.5
-        self._share_norm = checkpoint.norm(checkpoint.weight("ple.per_layer_projection_norm"))
         self._mix_gate = linear("ple_block.per_layer_input_gate")
-        self._mix = linear("ple_block.per_layer_projection")
-        self._after_mix = norm("ple_block.post_per_layer_input_norm")
+        self._mix = linear(
+            "ple_block.per_layer_projection", checkpoint.gains("ple.per_layer_projection_norm")
+        )
+        self._mix_gains = gains("ple_block.post_per_layer_input_norm").to(checkpoint.device)
 
         self._scale = checkpoint.view(f"layers.{number}.layer_scalar").item()
 
     def update(self, states: Tensor, texts: Texts) -> None:
-        attended = self.attention(self._before_attention(states).to(self._dtype), texts)
-        states += self._after_attention(attended)
+        """The stock model also calls `unit` on attention's input and on the share; later calls undo it."""
+        attended = self.attention(states.to(self._dtype), texts)
+        states.addcmul_(unit(attended), self._attention_gains)
 
-        fed = self._before_feed(states).to(self._dtype)
-        states += self._after_feed(self._down(self._gate.then_gelu(fed).mul_(self._up(fed))))
+        fed = unit(states).to(self._dtype)
+        fed = self._down(self._gate.then_gelu(fed).mul_(self._up(fed)))
+        states.addcmul_(unit(fed), self._feed_gains)
 
-        share = self._share_norm(self._share(texts.embeddings).mul_(self._share_scale))
-        gated = self._mix_gate.then_gelu(states.to(self._dtype)).mul_(share.to(self._dtype))
-        states += self._after_mix(self._mix(gated))
+        share = self._share(texts.embeddings)
+        mixed = self._mix(self._mix_gate.then_gelu(states.to(self._dtype)).mul_(share))
+        states.addcmul_(unit(mixed), self._mix_gains)
 
         states *= self._scale
 
 
 class Attention:
     def __init__(self, checkpoint: Checkpoint, number: int) -> None:
-        def weight(name: str) -> Tensor:
-            return checkpoint.weight(f"layers.{number}.self_attn.{name}")
-
+        name = f"layers.{number}.self_attn"
         self.kind: str = checkpoint.config["layer_types"][number]
-        self.width = len(weight("q_norm"))
-        projections = [weight(f"{part}_proj") for part in "qkv"]
-        self._heads = [len(projection) // self.width for projection in projections]
-        self._project = checkpoint.linear(torch.cat(projections))
-        norms = torch.stack([weight("q_norm"), weight("k_norm"), torch.ones(self.width)])
-        self._norm = checkpoint.norm(norms.repeat_interleave(torch.tensor(self._heads), dim=0))
-        self._output = checkpoint.linear(weight("o_proj"))
+        self.width = len(checkpoint.weight(f"{name}.q_norm"))
+        queries, keys, values = (
+            torch.unflatten(checkpoint.weight(f"{name}.{part}_proj"), 0, (-1, self.width)) for part in "qkv"
+        )
+        self._heads = [len(queries), len(keys), len(values)]
+        # The two numbers that rotate together are put side by side, so that they make one complex number.
+        paired = torch.arange(self.width).view(2, -1).T.flatten()
+        projection = torch.cat([queries[:, paired], keys[:, paired], values]).flatten(0, 1)
+        self._project = checkpoint.linear(projection, checkpoint.gains(f"layers.{number}.input_layernorm"))
+        gains = [checkpoint.gains(f"{name}.{part}_norm")[paired] for part in "qk"]
+        by_part = torch.stack([*gains, torch.full([self.width], math.sqrt(self.width))])
+        self._gains = by_part.repeat_interleave(torch.tensor(self._heads), dim=0).to(checkpoint.device)
+        self._output = checkpoint.linear(checkpoint.weight(f"{name}.o_proj"))
 
     def __call__(self, states: Tensor, texts: Texts) -> Tensor:
-        heads = self._norm(self._project(states).view(len(states), -1, self.width))
-        cos, sin = texts.rotations[self.kind]
-        turning = heads[:, : -self._heads[-1]]  # values are not rotated
-        swapped = turning.roll(self.width // 2, dims=-1)
-        turning.mul_(cos).addcmul_(swapped, sin)
-        by_text = torch.split(heads.to(states.dtype), texts.lengths)
+        heads = unit(self._project(states).view(-1, *self._gains.shape)).mul_(self._gains)
+        turning = heads.view(torch.complex64)[:, : -self._heads[-1]]  # values are not rotated
+        turning.mul_(texts.rotations[self.kind])
+        by_text = heads.to(states.dtype).transpose(0, 1).split_with_sizes(texts.lengths, dim=1)
         return self._output(torch.cat([self._attend(text) for text in by_text]).flatten(1))
 
     def _attend(self, heads: Tensor) -> Tensor:
         """Within one text. On a CPU in bfloat16, this is three times as fast as PyTorch's fused kernel."""
-        queries, keys, values = torch.split(heads.transpose(0, 1).contiguous(), self._heads)
-        grouped = queries.view(len(keys), -1, self.width)  # heads that share their keys are one longer head
-        return ((grouped @ keys.mT).softmax(-1) @ values).view(queries.shape).transpose(0, 1)
+        queries, keys, values = heads.contiguous().split_with_sizes(self._heads)
+        grouped = queries.view(keys.shape[0], -1, self.width)  # heads that share keys are one longer head
+        return grouped.bmm(keys.mT).softmax(-1).bmm(values).view(queries.shape).transpose(0, 1)
 
 
-def _rotations(checkpoint: Checkpoint, kind: str, width: int) -> tuple[Tensor, Tensor]:
-    """The rotary embedding of each position, shaped (position, 1, width)."""
+def _rotations(checkpoint: Checkpoint, kind: str, width: int) -> Tensor:
+    """The rotary embedding of each position as complex numbers, shaped (position, 1, width / 2)."""
     base = checkpoint.config["rope_parameters"][kind]["rope_theta"]
     angles = torch.arange(MAX_TOKENS)[:, None, None] / base ** (torch.arange(0, width, 2) / width)
-    cos, sin = angles.cos().to(checkpoint.device), angles.sin().to(checkpoint.device)
-    return torch.cat([cos, cos], dim=-1), torch.cat([-sin, sin], dim=-1)
+    return torch.complex(angles.cos(), angles.sin()).to(checkpoint.device)
