@@ -18,6 +18,7 @@ from codegem_jupyter.commands.table import Front, commands_in, overview, usage_o
 from codegem_jupyter.errors import CodeGemError
 from codegem_jupyter.sessions import catalogue
 from codegem_jupyter.sessions.bookmark import Bookmark
+from codegem_jupyter.settings import set_model
 from codegem_jupyter.terminal import TerminalConsole
 from codegem_jupyter.text import visible
 
@@ -74,7 +75,7 @@ def _carry_out(order: Order) -> None:
     root, as_json = order.options.pop("root", None), order.options.pop("json", False)
     desk = TerminalDesk(root=root and existing_folder(root))
     if order.command.name == "run" and "model" in order.options:
-        desk.set_model(order.options.pop("model"))
+        set_model(desk.config, order.options.pop("model"))
     console = TerminalConsole(streams_answer=not as_json)
     try:
         result = attend(lambda user: order.command.run(desk, user, order.argument, order.options), console)

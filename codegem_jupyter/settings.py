@@ -75,6 +75,13 @@ class Settings:
 FIELDS: dict[str, Field[Any]] = {setting.name: setting for setting in fields(Settings)}
 
 
+def set_model(layer: dict[str, object], model: str) -> None:
+    """Change the model in one layer of settings, whose address goes if it was another provider's."""
+    if Settings.load(layer).provider not in ("", model.partition("/")[0]):
+        layer.pop("base_url", None)
+    layer["model"] = model
+
+
 def _from_file() -> dict[str, Any]:
     path = config_file()
     try:

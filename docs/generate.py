@@ -38,7 +38,7 @@ setting. Keys come from the environment and are never stored.
 | Data | `~/.local/share/codegem` | the same |
 
 `CODEGEM_HOME` replaces both folders. A `base_url` that was set with a model is not used for another
-provider's.
+provider's. With `%config`, set the two in one cell, or the model first.
 
 {settings}
 """

@@ -13,7 +13,7 @@ from codegem_jupyter.folders import project_root
 from codegem_jupyter.models.choice import remembered_model
 from codegem_jupyter.sessions import catalogue
 from codegem_jupyter.sessions.bookmark import Bookmark
-from codegem_jupyter.settings import Settings
+from codegem_jupyter.settings import Settings, set_model
 
 SIDE = "@"  # joins the names of a main conversation and a model, to name a side conversation
 
@@ -94,14 +94,9 @@ class Desk:
 
     def resume(self, name: str) -> Agent:
         agent = self.agent(catalogue.existing(self.root, name))
-        self.set_model(agent.conversation.model)
+        set_model(self.config, agent.conversation.model)
         self._has_moved_on = True
         return self.switch(name)
-
-    def set_model(self, model: str) -> None:
-        if self.settings().provider not in ("", model.partition("/")[0]):
-            self.config.pop("base_url", None)  # it was the other provider's
-        self.config["model"] = model
 
     def changed(self) -> None:
         for listener in self.on_change:

@@ -9,7 +9,7 @@ from codegem_jupyter.models import discovery, open_model
 from codegem_jupyter.models.choice import remember_model, remembered_model
 from codegem_jupyter.models.doctor import Finding, diagnose
 from codegem_jupyter.models.download import download as download_model
-from codegem_jupyter.settings import Settings
+from codegem_jupyter.settings import Settings, set_model
 
 
 async def models(desk: Desk, user: User) -> Table:
@@ -20,7 +20,7 @@ async def models(desk: Desk, user: User) -> Table:
 async def use(desk: Desk, user: User, model: str) -> str:
     await open_model(desk.settings(model=model)).aclose()  # a bad name must fail before it is remembered
     remember_model(desk.root, model)
-    desk.set_model(model)
+    set_model(desk.config, model)
     said = [f"Using {model} for this project."]
     if not (before := desk.current.conversation).accepts(model):
         desk.switch()

@@ -8,7 +8,7 @@ from traitlets import MetaHasTraits, TraitType
 from traitlets.config import Config, Configurable
 
 from codegem_jupyter.errors import CodeGemError
-from codegem_jupyter.settings import FIELDS, Settings
+from codegem_jupyter.settings import FIELDS, Settings, set_model
 
 
 @functools.cache
@@ -53,13 +53,23 @@ class CodeGem(_Settings):  # type: ignore[misc]
 
     def __init__(self, shell: InteractiveShell) -> None:
         super().__init__()
+        self._shell = shell
+        self._cell_of_address: int | None = None
         self.values = config_of(shell)
         self.update_config(shell.config)
 
     def update_config(self, config: Config) -> None:
-        values = dict(config.get("CodeGem", {}))
+        values, cell = dict(config.get("CodeGem", {})), self._shell.execution_count
+        had_address = "base_url" in self.values
+        if "base_url" in values:
+            self._cell_of_address = cell
         try:
-            Settings().updated(values)
+            model = Settings().updated(values).model
+            # Each line sets one thing, so an address from this very cell may be meant for the new model.
+            if model and self._cell_of_address != cell:
+                set_model(self.values, model)
         except CodeGemError as error:
             raise BadSetting(str(error)) from None
         self.values.update(values)
+        if had_address and "base_url" not in self.values:
+            print("base_url is now unset, as it was another provider's. Set it again if this model needs it.")

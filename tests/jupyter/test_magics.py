@@ -51,6 +51,19 @@ def test_bad_input_is_one_line_and_stops_run_all(kernel, fake_openai):
         assert message in line
 
 
+def test_another_providers_model_does_not_inherit_the_address(start_kernel, fake_openai):
+    kernel = start_kernel()
+    kernel.run(f"%config CodeGem.base_url = '{fake_openai.root}/old'\n%config CodeGem.model = 'vllm/a'")
+    assert not kernel.run("%config CodeGem.model = 'vllm/b'").text
+    assert kernel.value("%config CodeGem.base_url").endswith("/old'")
+
+    assert "base_url is now unset" in kernel.run("%config CodeGem.model = 'gemini/c'").text
+    assert kernel.value("%config CodeGem.base_url") == "''"
+
+    kernel.run(f"%config CodeGem.base_url = '{fake_openai.root}/new'\n%config CodeGem.model = 'vllm/a'")
+    assert kernel.value("%config CodeGem.base_url").endswith("/new'")
+
+
 def test_config_beats_the_variable_and_a_flag_beats_both(start_kernel, fake_openai):
     kernel = start_kernel(**fake_openai.settings, mode="auto")
     assert kernel.value("%config CodeGem.mode") == "'auto'"
