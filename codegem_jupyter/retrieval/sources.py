@@ -37,6 +37,8 @@ _GENERATED_FOLDER = re.compile(r"^(build|dist|target)/|(^|/)(_build|htmlcov|site
 _GENERATED_NAME = re.compile(r"[.-](min|bundle|lock|generated)\.\w+$|_pb2(_grpc)?\.pyi?$|\.pb\.\w+$")
 _GENERATED_HEADER = re.compile(r"(?im)^\s*[#/*<-].*(@generated\b|generated\b.*\bdo not (edit|modify))")
 _SECRET_NAME = re.compile(r"(^|[._-])(secrets?|credentials?|passwords?|tokens?|(api)?keys?)[._-]")
+# What a cell says to CodeGem: the rest of a `%codegem` line, or all that follows `%%codegem`.
+_REQUEST = re.compile(r"(?m)^[ \t]*(?:%%codegem\b(?s:.*)|(?:\w+[ \t]*=[ \t]*)?%codegem\b.*)")
 
 
 def scan(root: Path, scope: Sequence[str]) -> dict[str, os.stat_result]:
@@ -161,7 +163,10 @@ def _is_minified(text: str) -> bool:
 
 def _cell_chunks(notebook: NotebookFile, secrets: Secrets) -> Iterator[Chunk]:
     for cell in notebook.cells:
-        for chunk in window_chunks(_clean(cell.source, secrets), prose=cell.kind != "code"):
+        source = _clean(cell.source, secrets)
+        if cell.kind == "code":  # once the notebook is saved, a question would be its own best answer
+            source = _REQUEST.sub("", source)
+        for chunk in window_chunks(source, prose=cell.kind != "code"):
             yield chunk._replace(cell=cell.id)
 
 

@@ -64,6 +64,19 @@ def test_notebooks_are_searched_by_cell_without_their_pictures(index, write):
     assert b"iVBORw0K" not in index.path.read_bytes()
 
 
+def test_a_question_in_a_saved_notebook_does_not_find_itself(index, write):
+    sources = [
+        "%codegem search backoff",
+        "# Ask\n%%codegem --out turn\nWhere is the\nbackoff?",
+        "hits = %codegem search backoff\r\nshow(hits)",
+    ]
+    cells = [{"id": f"c{at}", "cell_type": "code", "source": source} for at, source in enumerate(sources)]
+    write({"a.ipynb": notebook(*cells), "retry.py": RETRY})
+    assert paths(index, "backoff") == ["retry.py"]
+    [hit] = index.find("show").hits
+    assert (hit.reference, hit.excerpt) == ("a.ipynb [c2]:2", "show(hits)")
+
+
 def test_a_definition_and_a_files_name_beat_mere_mentions(index, write):
     write(
         {
