@@ -98,6 +98,9 @@ def test_the_tuned_model_agrees_with_the_stock_one_in_float32(monkeypatch):
     monkeypatch.setattr(gemma_network, "fastest_linear", lambda *_: linear.Linear)  # as on a GPU or on ARM
     check(torch.float32, short)
     check(torch.bfloat16, short)
+    if torch.backends.cpu.get_cpu_capability().startswith("AVX"):  # in bfloat16, only some of these run it
+        monkeypatch.setattr(gemma_network, "fastest_linear", lambda *_: linear.PackedLinear)
+        check(torch.float32, short)
 
 
 def test_the_tuned_model_keeps_its_work_on_the_chosen_device():
