@@ -66,7 +66,7 @@ class CodeGem(_Settings):  # type: ignore[misc]
         try:
             model = Settings().updated(values).model
             # Each line sets one thing, so an address from this very cell may be meant for the new model.
-            if model and self._cell_of_address != cell:
+            if model and had_address and self._cell_of_address != cell:
                 set_model(self.values, model)
         except CodeGemError as error:
             raise BadSetting(str(error)) from None

@@ -36,7 +36,8 @@ class Catalog:
 
     def strongest(self, file: int, scores: Floats) -> int:
         """The id of the file's chunk with the highest score."""
-        return (self.files[file].id << FILE_SHIFT) + int(scores[self.span(file)].argmax())
+        span = self.span(file)
+        return int(self.ids[span][scores[span].argmax()])
 
     def spread(self, scores: Sequence[tuple[int, float]]) -> Floats:
         """Scores given by chunk id, laid out by position. Chunks of other files are left out."""

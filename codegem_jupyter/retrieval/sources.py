@@ -91,6 +91,7 @@ def read(root: Path, path: str) -> bytes:
             status = os.lstat(place)
             if stat.S_ISLNK(status.st_mode):
                 return b""
+        # Not `files.read_bytes`, which would ask for the status again, for every hit of every search.
         if not stat.S_ISREG(status.st_mode) or status.st_size > _largest(name):
             return b""
         with open(place, "rb", buffering=0) as file:

@@ -95,7 +95,7 @@ class Store:
         """False once the file has been deleted, or rebuilt by another process."""
         try:
             return self.path.stat().st_ino == self._inode
-        except FileNotFoundError:
+        except (FileNotFoundError, NotADirectoryError):
             return False
 
     def close(self) -> None:

@@ -102,8 +102,8 @@ class Layer:
         self.attention = Attention(checkpoint, number)
         self._attention_gains = gains("post_attention_layernorm").to(checkpoint.device)
 
-        self._gate = linear("mlp.gate_proj", gains("pre_feedforward_layernorm"))
-        self._up = linear("mlp.up_proj", gains("pre_feedforward_layernorm"))
+        before_feed = gains("pre_feedforward_layernorm")
+        self._gate, self._up = linear("mlp.gate_proj", before_feed), linear("mlp.up_proj", before_feed)
         self._down = linear("mlp.down_proj")
         self._feed_gains = gains("post_feedforward_layernorm").to(checkpoint.device)
 

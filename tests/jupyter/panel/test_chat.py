@@ -138,7 +138,9 @@ def test_a_prompt_may_start_with_a_path(view, fake_openai):
 def test_the_status_follows_settings_that_a_cell_changes(view, shell, monkeypatch):
     view.assistant.config["mode"] = "auto"
     shell.run_cell("pass")
-    eventually(lambda: any(update.get("mode") == "auto" for update in view.updates))
+    eventually(
+        lambda: any(each["kind"] == "status" for each in view.updates) and view.status()["mode"] == "auto"
+    )
     monkeypatch.setenv("CODEGEM_MOOD", "good")
     view.history()
     assert "Did you mean" in view.status()["problem"]
