@@ -31,6 +31,13 @@ class Retrying:
     delay: float = 0
 
 
+@dataclass(frozen=True, kw_only=True)
+class Rejected(Retrying):
+    """The reply is whole, but it is no answer to show. The model does not see it again either."""
+
+    reply: Reply
+
+
 @dataclass(frozen=True)
 class Replied:
     """The whole reply, which supersedes its deltas."""
@@ -54,6 +61,11 @@ class CallFinished:
 
 
 @dataclass(frozen=True)
+class Checked(CallFinished):
+    """A call that CodeGem made itself, to see whether the code works."""
+
+
+@dataclass(frozen=True)
 class Notice:
     """Something that the user should know."""
 
@@ -73,6 +85,7 @@ class Progress:
 class TurnFinished:
     seconds: float
     usage: Usage
+    check: str = ""  # what checking the turn's changes showed
 
 
 Event = (

@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 JSONObject = dict[str, Any]
+Lead = Literal[
+    "", "python", "write", "diagnose", "finish"
+]  # the last is a `write` after a sentence on the cause
 
 
 @dataclass(frozen=True)
@@ -40,11 +43,12 @@ class UserMessage:
     prompt: str  # as typed
     context: str = ""  # what CodeGem adds: variables, attachments, news since the last turn
     images: tuple[Image, ...] = ()
+    plain: str = ""  # the prompt without its `@` signs, where it has any
 
     @property
     def text(self) -> str:
         """What the model reads."""
-        return "\n\n".join(part for part in (self.context, self.prompt) if part)
+        return "\n\n".join(part for part in (self.context, self.plain or self.prompt) if part)
 
 
 @dataclass(frozen=True)
@@ -66,6 +70,7 @@ class Reply:
     context_tokens: int = 0  # of the window, with this reply; `usage` also counts void tries
     model: str = ""  # provider/name
     native: Any = None  # the provider's own JSON, where it has to be sent back verbatim
+    written: str = ""  # the text that spelled the calls, in the tool mode `code`
 
 
 @dataclass(frozen=True)
@@ -99,3 +104,7 @@ class Request:
     tools: Sequence[ToolSpec] = ()
     step: int = 0  # how many replies the current prompt has had
     must_answer: bool = False  # where the reply can be constrained, it may make no call
+    lead: Lead = ""  # the tool whose call is due; in the tool mode `code`, the reply must be one
+    paths: tuple[str, ...] = ()  # the files among which a reply that is led to write must choose
+    explains: bool = False  # the user asks how a thing is done, so code in the text is only an example
+    attempt: int = 0  # how many tries have failed; each should differ from those before it

@@ -5,20 +5,22 @@ import os
 import tomllib
 from collections.abc import Mapping
 from dataclasses import Field, dataclass, field, fields, replace
+from types import UnionType
 from typing import Any, Literal, get_args, get_origin
 
 from codegem_jupyter.errors import CodeGemError, unknown
 from codegem_jupyter.folders import config_file
 
 Mode = Literal["ask", "auto", "read-only"]
+ToolMode = Literal["native", "code", "json"]
 Thinking = Literal["auto", "off", "on", "minimal", "low", "medium", "high", "xhigh"]
 
 _SWITCH = {"true": True, "on": True, "yes": True, "1": True}
 _SWITCH |= {"false": False, "off": False, "no": False, "0": False}
 
 
-def _setting(default: Any, doc: str, *, least: int = 0) -> Any:
-    return field(default_factory=lambda: default, metadata={"doc": doc, "least": least})
+def _setting(default: Any, doc: str, *, least: int = 0, most: float = float("inf")) -> Any:
+    return field(default_factory=lambda: default, metadata={"doc": doc, "least": least, "most": most})
 
 
 @dataclass(frozen=True)
@@ -27,8 +29,11 @@ class Settings:
     base_url: str = _setting("", "The model server's address. Unset: the provider's usual one.")
     mode: Mode = _setting("ask", "What the agent may do without asking.")
     context: int = _setting(0, "The window in tokens. 0: the model's own, or up to 32,768 locally.")
-    thinking: Thinking = _setting("auto", "How hard the model thinks. `auto` is off for local Gemma.")
-    tool_mode: Literal["auto", "native", "json"] = _setting("auto", "How tool calls travel.")
+    thinking: Thinking = _setting("auto", "How hard the model thinks. `auto` is off for small local ones.")
+    tool_mode: Literal["auto", ToolMode] = _setting("auto", "How tool calls travel.")
+    temperature: float | None = _setting(None, "How freely tokens are drawn. Unset: the publisher's.", most=2)
+    top_p: float | None = _setting(None, "The likeliest share to draw from. Unset: the publisher's.", most=1)
+    seed: int | None = _setting(None, "Makes the draws repeatable. Unset: a new one each time.", most=2**30)
     max_steps: int = _setting(100, "The most model replies in one turn.", least=1)
     instructions: str = _setting("", "Your own text for the system prompt.")
     local_only: bool = _setting(False, "Refuse to send project content off this machine.")
@@ -101,9 +106,11 @@ def _from_environment() -> dict[str, str]:
 def _checked(name: str, value: object) -> Any:
     if name not in FIELDS:
         raise CodeGemError(unknown("setting", name, FIELDS))
-    converted = _convert(name, FIELDS[name].type, value)
-    if isinstance(converted, int) and converted < (least := FIELDS[name].metadata["least"]):
-        raise CodeGemError(f"The setting {name} must be at least {least}, not {value!r}.")
+    kind, limits = FIELDS[name].type, FIELDS[name].metadata
+    converted = _convert(name, get_args(kind)[0] if isinstance(kind, UnionType) else kind, value)
+    if isinstance(converted, int | float) and not limits["least"] <= converted <= limits["most"]:
+        bound = f"at least {limits['least']}" if converted < limits["least"] else f"at most {limits['most']}"
+        raise CodeGemError(f"The setting {name} must be {bound}, not {value!r}.")
     return converted
 
 
@@ -115,6 +122,8 @@ def _convert(name: str, kind: Any, value: object) -> Any:
         return _one_of(name, _SWITCH, value)
     if kind is int and str(value).removeprefix("-").isdecimal():
         return int(str(value))
+    if kind is float and str(value).removeprefix("-").replace(".", "", 1).isdecimal():
+        return float(str(value))
     if kind is str and isinstance(value, str | os.PathLike):
         return os.fspath(value)
     if get_origin(kind) is tuple and isinstance(value, str | list | tuple):
@@ -122,7 +131,13 @@ def _convert(name: str, kind: Any, value: object) -> Any:
         return tuple(_convert(name, get_args(kind)[0], item) for item in items if item)
     if get_origin(kind) is Mapping and (table := _table_of_tables(value)) is not None:
         return table
-    wanted = {int: "a whole number", str: "text", tuple: "a list", Mapping: "a table of tables"}
+    wanted = {
+        int: "a whole number",
+        float: "a number",
+        str: "text",
+        tuple: "a list",
+        Mapping: "a table of tables",
+    }
     raise CodeGemError(f"The setting {name} takes {wanted[get_origin(kind) or kind]}.")
 
 

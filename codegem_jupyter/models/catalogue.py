@@ -1,5 +1,6 @@
-"""The Gemma 4 weights that CodeGem can download, each pinned by its checksum."""
+"""The weights that CodeGem can download, each pinned by its checksum."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,17 +15,33 @@ class Weights:
     revision: str
     file: str
     size: int
-    sha256: str
+    sha256: str  # empty for a file that the Hub is yet to describe, and for one that is built here
+    sources: tuple["Weights", ...] = ()  # the publisher's files, from which this one is built
 
     @property
     def path(self) -> Path:
         """A file is here only once it has been verified."""
-        return data_folder() / "models" / self.name / self.file
+        return data_folder() / "models" / self.name.replace("/", "--") / Path(self.file).name
 
     @property
     def gigabytes(self) -> str:
-        return f"{self.size / 1e9:.1f} GB"
+        return f"{(sum(source.size for source in self.sources) or self.size) / 1e9:.1f} GB"
 
+
+_SMOLLM3 = ("smollm3-3b", "HuggingFaceTB/SmolLM3-3B", "fcdab600285a1a9288ed2b08a38e2499bb9cca79")
+_SMOLLM3_FILES = {
+    "config.json": (1_915, "c72b1031274ff4626e434d0019e88e95a767460135db9ee492eb80652b786af1"),
+    "chat_template.jinja": (5_572, "a67c8ce5792ac7cabbdd2c00d55bcea8e5f634408502ac27473e5a02366cab39"),
+    "tokenizer.json": (17_208_819, "7b6a500b662a34eb3f0374db856ba4ad7de4c81040571d78dc0d357238930005"),
+    "model-00001-of-00002.safetensors": (
+        4_966_315_264,
+        "e5eed4113a925264c33e3cdf76cd9f547c06a207ef2270914a7274a2bf685ffd",
+    ),
+    "model-00002-of-00002.safetensors": (
+        1_183_919_744,
+        "6c3ad90646457295723e4da5ee8afac47006e20407b122df5174693dd8d68a43",
+    ),
+}
 
 _TABLE = (
     Weights(
@@ -51,13 +68,30 @@ _TABLE = (
         14_439_363_584,
         "3eca3b8f6d7baf218a7dd6bba5fb59a56ee25fe2d567b6f5f589b4f697eca51d",
     ),
+    Weights(
+        *_SMOLLM3,
+        "smollm3-3b-q4_0.gguf",
+        1_900_000_000,
+        "",
+        tuple(Weights(*_SMOLLM3, file, *facts) for file, facts in _SMOLLM3_FILES.items()),
+    ),
 )
 
 CATALOGUE = {weights.name: weights for weights in _TABLE}
 DEFAULT = "gemma-4-e2b"
+REFERENCE = "smollm3-3b"  # the published scores are this one's
+_HUB_FILE = re.compile(r"(\w[\w.-]*/\w[\w.-]*)/(\w[\w.+-]*(?:/\w[\w.+-]*)*\.gguf)", re.ASCII | re.IGNORECASE)
+
+
+def on_the_hub(name: str) -> Weights | None:
+    """`OWNER/REPOSITORY/FILE.gguf`, unless it starts in a folder here."""
+    if (found := _HUB_FILE.fullmatch(name)) and not Path(name.partition("/")[0]).is_dir():
+        return Weights(name, found[1], "main", found[2], 0, "")
+    return None
 
 
 def find_weights(name: str) -> Weights:
-    if weights := CATALOGUE.get(name.lower().removeprefix("embedded/")):
+    name = name.removeprefix("embedded/")
+    if weights := CATALOGUE.get(name.lower()) or on_the_hub(name):
         return weights
     raise ModelError(unknown("model", name, CATALOGUE))

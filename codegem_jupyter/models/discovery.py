@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from codegem_jupyter.errors import CodeGemError
 from codegem_jupyter.models.catalogue import CATALOGUE
 from codegem_jupyter.models.failures import UnreachableError
+from codegem_jupyter.models.families import family_of
 from codegem_jupyter.models.protocols import open_wire
 from codegem_jupyter.models.services import SERVICES, Service, google_account, is_loopback
 from codegem_jupyter.models.wire import LOCAL_CONTEXT, Offer
@@ -20,7 +21,7 @@ SECONDS_TO_ANSWER = 15
 class ModelRow:
     model: str
     context: int
-    tools: str  # how calls would travel: native or json
+    tools: str  # how calls would travel: native, code or json
     thinking: bool
     vision: bool
     location: str
@@ -44,7 +45,7 @@ async def list_models(settings: Settings) -> list[ModelRow]:
         ModelRow(
             f"embedded/{weights.name}",
             settings.context or LOCAL_CONTEXT,
-            tools="native",
+            tools=family_of(weights.name).tool_mode,
             thinking=True,
             vision=False,
             location="downloaded" if weights.path.exists() else f"a download of {weights.gigabytes}",
@@ -93,7 +94,6 @@ async def _survey(service: Service, settings: Settings) -> Survey:
         able = wire.capabilities(offer)
         here = is_loopback(connection.urls[0])
         location = "cloud" if service.hosted or offer.in_cloud else "local" if here else connection.address
-        tools = "native" if able.tools else "json"
         name = f"{service.provider}/{offer.name}"
-        rows.append(ModelRow(name, able.context, tools, able.thinking, able.vision, location))
+        rows.append(ModelRow(name, able.context, able.tool_mode, able.thinking, able.vision, location))
     return Survey(service, connection.address, rows, wire.best(offers) if offers else None)

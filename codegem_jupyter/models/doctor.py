@@ -48,8 +48,9 @@ async def _check_model(settings: Settings) -> AsyncIterator[Finding]:
         yield Finding("model", False, str(error))
         return
     able = model.capabilities
-    abilities = {"native tools": able.tools, "thinking": able.thinking, "vision": able.vision}
-    having = ", ".join(name for name, has in abilities.items() if has) or "tools as JSON"
+    tools = "native tools" if able.tool_mode == "native" else f"tools as {able.tool_mode}"
+    abilities = {tools: True, "thinking": able.thinking, "vision": able.vision}
+    having = ", ".join(name for name, has in abilities.items() if has)
     yield Finding("model", True, f"{model.name} {'is a recording' if model.scripted else f'has {having}'}.")
     if not model.scripted:
         roomy = able.context >= LEAST_CONTEXT

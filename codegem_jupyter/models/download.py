@@ -6,13 +6,14 @@ import os
 import shlex
 import shutil
 import time
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
+from dataclasses import replace
 from pathlib import Path
 
 import httpx
 from filelock import FileLock, Timeout
-from huggingface_hub import get_token, hf_hub_url
+from huggingface_hub import get_hf_file_metadata, get_token, hf_hub_url
 
 from codegem_jupyter.errors import ModelError
 from codegem_jupyter.events import Event, Notice, Progress
@@ -20,35 +21,37 @@ from codegem_jupyter.folders import make_private
 from codegem_jupyter.models import gemma
 from codegem_jupyter.models.catalogue import Weights, find_weights
 from codegem_jupyter.models.failures import BusyError
+from codegem_jupyter.models.families import family_of
 from codegem_jupyter.models.patience import Patience
 from codegem_jupyter.models.services import is_loopback
 from codegem_jupyter.models.wire import LOCAL_CONTEXT
+from codegem_jupyter.text import one_line
 
 _BLOCK = 16 * 2**20
 _SECONDS_BETWEEN_REPORTS = 0.2
 
 
 async def download(name: str) -> AsyncGenerator[Event, None]:
-    """Fetch a model of the catalogue, and say how to use it."""
+    """Fetch a model, and say how to use it."""
     weights = find_weights(name)
     async with aclosing(fetch(weights)) as events:
         async for event in events:
             yield event
     modelfile = shlex.quote(str(weights.path.with_name("Modelfile")))
+    alias = Path(weights.name).name.lower().removesuffix(".gguf")
     yield Notice(
         f"{weights.path} is verified. Use it as embedded/{weights.name}, "
-        f"or give it to Ollama: ollama create {weights.name} -f {modelfile}"
+        f"or give it to Ollama: ollama create {alias} -f {modelfile}"
     )
 
 
 async def fetch(weights: Weights) -> AsyncGenerator[Event, None]:
     """See to it that `weights.path` exists."""
-    partial = weights.path.with_suffix(".part")
     try:
         make_private(weights.path.parent)
         with FileLock(weights.path.with_suffix(".lock"), timeout=0):
-            for step in () if weights.path.exists() else (_receive_all, _verify):
-                async with aclosing(step(weights, partial)) as events:
+            if not weights.path.exists():
+                async with aclosing((_build if weights.sources else _obtain)(weights)) as events:
                     async for event in events:
                         yield event
             if not (modelfile := weights.path.with_name("Modelfile")).exists():
@@ -59,14 +62,73 @@ async def fetch(weights: Weights) -> AsyncGenerator[Event, None]:
         raise ModelError(f"Cannot save {weights.path}: {error.strerror}. Check the disk.") from None
 
 
-async def _receive_all(weights: Weights, partial: Path) -> AsyncGenerator[Event, None]:
-    partial.touch()
-    missing, free = weights.size - partial.stat().st_size, shutil.disk_usage(partial).free
-    if missing > free:
+async def _obtain(weights: Weights) -> AsyncGenerator[Event, None]:
+    weights = weights if weights.sha256 else await asyncio.to_thread(_described, weights)
+    partial = weights.path.with_suffix(".part")
+    _check_room([weights])
+    for step in (_receive_all, _verify):
+        async with aclosing(step(weights, partial)) as events:
+            async for event in events:
+                yield event
+
+
+async def _build(weights: Weights) -> AsyncGenerator[Event, None]:
+    from codegem_jupyter.models.convert import convert
+
+    missing = [source for source in weights.sources if not source.path.exists()]
+    _check_room([weights, *missing])
+    total = sum(source.size for source in weights.sources)
+    done = total - sum(source.size for source in missing)
+    for source in missing:
+        async with aclosing(_obtain(source)) as events:
+            async for event in events:
+                yield (
+                    replace(event, done=done + event.done, total=total)
+                    if isinstance(event, Progress)
+                    else event
+                )
+        done += source.size
+    steps = convert(weights.path.parent, partial := weights.path.with_suffix(".part"))
+    while progress := await asyncio.to_thread(next, steps, None):
+        yield Progress(f"Converting {weights.name}", *progress)
+    await asyncio.to_thread(_finish, partial, weights.path)
+    for source in weights.sources:
+        source.path.unlink()
+
+
+def _described(weights: Weights) -> Weights:
+    """With the commit, size and checksum that the Hub gives for it now."""
+    try:
+        facts = get_hf_file_metadata(_url(weights))
+    except Exception as error:  # noqa: BLE001  # its kinds of error differ between versions
         raise ModelError(
-            f"{weights.name} needs {missing / 1e9:.1f} GB more in {partial.parent}, which has "
+            f"Hugging Face gives no {weights.file} of {weights.repository} ({one_line(str(error), 100)}). "
+            "Check the name and your network, and set HF_TOKEN if its page asks you in."
+        ) from None
+    return replace(
+        weights, revision=facts.commit_hash or "main", size=facts.size or 0, sha256=facts.etag or ""
+    )
+
+
+def _url(weights: Weights) -> str:
+    endpoint = os.environ.get("HF_ENDPOINT", "").rstrip("/") or None
+    return hf_hub_url(weights.repository, weights.file, revision=weights.revision, endpoint=endpoint)
+
+
+def _check_room(files: Sequence[Weights]) -> None:
+    folder, partials = files[0].path.parent, {each.path.with_suffix(".part") for each in files}
+    missing = sum(each.size for each in files) - sum(
+        part.stat().st_size for part in partials if part.exists()
+    )
+    if missing > (free := shutil.disk_usage(folder).free):
+        raise ModelError(
+            f"{files[0].name} needs {missing / 1e9:.1f} GB more in {folder}, which has "
             f"{free / 1e9:.1f} GB free. Make room, or set CODEGEM_HOME to a folder on another disk."
         )
+
+
+async def _receive_all(weights: Weights, partial: Path) -> AsyncGenerator[Event, None]:
+    partial.touch()
     patience, furthest = Patience(), partial.stat().st_size
     while partial.stat().st_size < weights.size:
         try:
@@ -82,8 +144,7 @@ async def _receive_all(weights: Weights, partial: Path) -> AsyncGenerator[Event,
 
 async def _receive(weights: Weights, partial: Path) -> AsyncGenerator[Event, None]:
     """One request, for what `partial` lacks. The Hub's own client cannot be interrupted from a loop."""
-    endpoint = os.environ.get("HF_ENDPOINT", "").rstrip("/") or None
-    url = hf_hub_url(weights.repository, weights.file, revision=weights.revision, endpoint=endpoint)
+    url = _url(weights)
     headers = {"range": f"bytes={partial.stat().st_size}-", "accept-encoding": "identity"}
     if token := get_token():
         headers["authorization"] = f"Bearer {token}"  # httpx drops it on the redirect to another host
@@ -128,18 +189,24 @@ async def _save(response: httpx.Response, weights: Weights, partial: Path) -> As
 
 async def _verify(weights: Weights, partial: Path) -> AsyncGenerator[Event, None]:
     digest = hashlib.sha256()
-    with partial.open("r+b") as file:
+    with partial.open("rb") as file:
         while block := await asyncio.to_thread(file.read, _BLOCK):
             await asyncio.to_thread(digest.update, block)
             yield Progress(f"Verifying {weights.name}", min(file.tell(), weights.size), weights.size)
-        await asyncio.to_thread(os.fsync, file.fileno())
     if digest.hexdigest() != weights.sha256:
         partial.unlink()
         raise ModelError(f"The download of {weights.name} has the wrong SHA-256 and was deleted. Try again.")
-    partial.replace(weights.path)
+    await asyncio.to_thread(_finish, partial, weights.path)
+
+
+def _finish(partial: Path, path: Path) -> None:
+    with partial.open("r+b") as file:
+        os.fsync(file.fileno())
+    partial.replace(path)
 
 
 def _modelfile(weights: Weights) -> str:
-    parameters = {"num_ctx": LOCAL_CONTEXT, **gemma.SAMPLING}
-    lines = [f"FROM ./{weights.file}", "RENDERER gemma4", "PARSER gemma4"]
+    parameters = {"num_ctx": LOCAL_CONTEXT, **family_of(weights.name).sampling}
+    lines = [f"FROM ./{weights.path.name}"]
+    lines += ["RENDERER gemma4", "PARSER gemma4"] if gemma.generation(weights.name) == 4 else []
     return "\n".join([*lines, *(f"PARAMETER {name} {value}" for name, value in parameters.items()), ""])

@@ -1,33 +1,28 @@
-"""A model that needs no server of the user's: llama.cpp in a child process, started on first use."""
+"""A model that needs no server of the user's: llama.cpp in a process of its own, started on first use."""
 
-import asyncio
-import json
-import os
-import secrets
+import hashlib
 import shutil
-import sys
-import tempfile
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
-from typing import IO
 
 from codegem_jupyter.errors import ModelError
 from codegem_jupyter.events import Event, Progress
 from codegem_jupyter.messages import Request
-from codegem_jupyter.models import embedded_server
 from codegem_jupyter.models.base import Capabilities
-from codegem_jupyter.models.catalogue import DEFAULT, find_weights
+from codegem_jupyter.models.catalogue import DEFAULT, find_weights, on_the_hub
 from codegem_jupyter.models.connection import Connection
 from codegem_jupyter.models.failures import UnreachableError
 from codegem_jupyter.models.openai import OpenAIWire
 from codegem_jupyter.models.served import ServedModel
-from codegem_jupyter.models.services import KEY_VARIABLES, SERVICES
+from codegem_jupyter.models.services import SERVICES
+from codegem_jupyter.models.shared_server import SharedServer
 from codegem_jupyter.models.wire import LOCAL_CONTEXT, LOCAL_OUTPUT
 from codegem_jupyter.settings import Settings
 
+PROMPTS_KEPT = 4  # each takes about 50 MB
 _SERVICE = replace(SERVICES["llamacpp"], provider="embedded", title="The embedded server", key_variables=())
 
 
@@ -36,12 +31,12 @@ class EmbeddedModel:
 
     def __init__(self, name: str, settings: Settings) -> None:
         is_file = name.lower().endswith(".gguf") or Path(name).is_absolute()
-        self._weights = None if is_file else find_weights(name or DEFAULT)
+        self._weights = on_the_hub(name) if is_file else find_weights(name or DEFAULT)
         self.path = self._weights.path if self._weights else Path(name).expanduser().absolute()
         self.name = f"embedded/{self._weights.name if self._weights else name}"
         self.capabilities = Capabilities(LOCAL_CONTEXT, LOCAL_OUTPUT)
         self._settings = settings
-        self._child: _Child | None = None
+        self._server: SharedServer | None = None
         self._served: ServedModel | None = None
 
     @property
@@ -49,7 +44,7 @@ class EmbeddedModel:
         return self._weights is not None and not self.path.exists()
 
     async def start(self) -> AsyncGenerator[Event, None]:
-        if self._served and self._child and self._child.is_running:
+        if self._served and self._server and self._server.is_running:
             return
         await self.aclose()
         program = find_program(self._settings)
@@ -61,96 +56,70 @@ class EmbeddedModel:
                     yield event
         check_gguf(self.path)
         yield Progress(f"Loading {self.path.name}")
+        self._server = SharedServer(self.path, self._settings.context or LOCAL_CONTEXT, program)
         try:
-            async for event in self._launch(program):
+            async for event in self._connect(self._server):
                 yield event
         except BaseException:
             await self.aclose()
             raise
 
+    async def prime(self, request: Request) -> AsyncGenerator[Event, None]:
+        """Have the server read the instructions and tools, or load what it made of them last time."""
+        assert self._server
+        assert self._served
+        server, sameness = self._server, (self._server.folder.name, request, self.capabilities)
+        saved = server.prompts / hashlib.sha256(repr(sameness).encode()).hexdigest()[:16]
+        if (mark := server.folder / f"{saved.name}.read").exists():
+            return
+        yield Progress("Reading the instructions")
+        async with server.locked("reading"):
+            if not mark.exists():
+                with suppress(ModelError, OSError):  # the request itself then reads them
+                    await self._read_or_restore(self._served, request, saved)
+                    mark.touch()
+
+    async def _read_or_restore(self, served: ServedModel, request: Request, saved: Path) -> None:
+        slot = {"filename": saved.name}
+        if saved.exists():
+            with suppress(ModelError):  # another llama.cpp wrote it, or it was cut off
+                await self._connection.fetch("/../slots/0?action=restore", slot, slow=True)
+        usage = await served.read_ahead(request)
+        if usage.cached < usage.prompt / 2 or not saved.exists():
+            await self._connection.fetch("/../slots/0?action=save", slot, slow=True)
+        saved.touch()
+        for old in sorted(saved.parent.iterdir(), key=lambda file: file.stat().st_mtime)[:-PROMPTS_KEPT]:
+            old.unlink()
+
     async def stream(self, request: Request) -> AsyncGenerator[Event, None]:
-        if not (self._served and self._child):
+        if not (self._served and self._server):
             raise ModelError(f"{self.name} has been closed. Send the prompt again.")
         try:
             async with aclosing(self._served.stream(request)) as events:
                 async for event in events:
                     yield event
         except UnreachableError:
-            raise self._child.failure("stopped") from None
+            raise self._server.failure("stopped") from None
 
     async def aclose(self) -> None:
-        served, child, self._served, self._child = self._served, self._child, None, None
-        if child:
-            await child.end()
+        served, server, self._served, self._server = self._served, self._server, None, None
+        if server:
+            await server.leave()
         if served:
             await served.aclose()
 
-    async def _launch(self, program: str) -> AsyncGenerator[Event, None]:
-        key = secrets.token_urlsafe(32)
-        context = self._settings.context or LOCAL_CONTEXT
-        self._child = await _Child.spawn()
-        address = await self._child.order(path=str(self.path), context=context, key=key, program=program)
-        wire = OpenAIWire(Connection(_SERVICE, [f"{address}/v1"]), self._settings)
-        wire.authorize(key)
+    async def _connect(self, server: SharedServer) -> AsyncGenerator[Event, None]:
+        await server.join()
+        self._connection = Connection(_SERVICE, [f"{server.address}/v1"])
+        wire = OpenAIWire(self._connection, self._settings)
+        wire.authorize(server.key)
         self._served = ServedModel(wire, self.name.removeprefix("embedded/"), self._settings)
         try:
             async for event in self._served.start():
                 yield event
         except UnreachableError:
-            raise self._child.failure("could not load the model") from None
+            raise server.failure("could not load the model") from None
         self.capabilities = self._served.capabilities
-
-
-class _Child:
-    """The process that runs `embedded_server`."""
-
-    def __init__(self, process: asyncio.subprocess.Process, log: IO[bytes]) -> None:
-        self._process = process
-        self._log = log
-
-    @classmethod
-    async def spawn(cls) -> "_Child":
-        log = tempfile.TemporaryFile()  # noqa: SIM115
-        process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", embedded_server.__file__),  # -P: no module of the project is imported
-            stdin=asyncio.subprocess.PIPE,
-            stdout=asyncio.subprocess.PIPE,
-            stderr=log,
-            env={name: value for name, value in os.environ.items() if name not in KEY_VARIABLES},
-            start_new_session=True,  # an interrupt of the kernel is to stop the reply, not the server
-        )
-        return cls(process, log)
-
-    @property
-    def is_running(self) -> bool:
-        return self._process.returncode is None
-
-    async def order(self, **order: object) -> str:
-        """Have the server started, and return its address."""
-        assert self._process.stdin
-        assert self._process.stdout
-        self._process.stdin.write(json.dumps(order).encode() + b"\n")
-        if address := (await self._process.stdout.readline()).decode().strip():
-            return address
-        raise self.failure("could not load the model")
-
-    def failure(self, what: str) -> ModelError:
-        self._log.seek(0)
-        lines = self._log.read().decode(errors="replace").splitlines()[-200:]
-        cause = next(
-            (line for line in lines if "error" in line.lower()), lines[-1] if lines else "no message"
-        )
-        return ModelError(
-            f"The embedded server {what}: {cause.strip()[:300]}. "
-            "Check the file and the free memory; a smaller `context` needs less."
-        )
-
-    async def end(self) -> None:
-        if self.is_running:
-            with suppress(ProcessLookupError):
-                embedded_server.end(self._process.pid)
-        await self._process.communicate(b"")
-        self._log.close()
 
 
 def find_program(settings: Settings) -> str:

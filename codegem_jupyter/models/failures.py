@@ -128,7 +128,7 @@ def classify(service: Service, status: int, body: Any, retry_after: float | None
         return SchemaError(f"{message} Set tool_mode to auto.", said)
     if _TEMPLATE.search(said):
         return TemplateError(
-            f"{message} Set tool_mode to json or auto, or update the model's template.", said
+            f"{message} Set tool_mode to code or auto, or update the model's template.", said
         )
     if status in (404, 405, 501):
         return NotFoundError(f"{message} Check the model's name and base_url.", said)

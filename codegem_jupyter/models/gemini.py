@@ -29,6 +29,7 @@ USUAL_OUTPUT = 65_536  # what a request gives where it names no budget
 LONG_OUTPUT = 262_144
 
 _NOT_FOR_CODE = re.compile("tts|image|banana|live|audio|transcribe|embedding|robotics|omni|computer-use")
+_SAMPLING = {"temperature": "temperature", "top_p": "topP", "top_k": "topK", "seed": "seed"}
 _LEVELS = {"off": "MINIMAL", "on": "HIGH"}
 
 # What the service says when it refuses a part of the dialect.
@@ -63,7 +64,7 @@ class GeminiWire(Wire):
         return Capabilities(
             context,
             output=min(model.output or USUAL_OUTPUT, LONG_OUTPUT, context // 4),
-            tools=model.gemma not in (1, 2, 3),
+            tool_mode=self.tool_mode(model),
             thinking=model.gemma not in (1, 2, 3) if model.thinking is None else model.thinking,
             vision=True,
         )
@@ -137,7 +138,7 @@ class GeminiWire(Wire):
         raise error
 
     def _fields(self, question: Question) -> JSONObject:
-        config: JSONObject = {}
+        config: JSONObject = {_SAMPLING[name]: value for name, value in question.sampling.items()}
         if thinking := self._thinking(question):
             config["thinkingConfig"] = thinking
         if question.limits.output > USUAL_OUTPUT:

@@ -29,7 +29,7 @@ _ANSWER_OPENING = re.compile(r'\s*(?:```(?:json)?\s*)?\{\s*"answer"\s*:\s*"')
 _DECODABLE = re.compile(r'(?:[^"\\]+|\\[^u]|\\u[dD][89abAB]\w\w\\u\w{4}|\\u(?![dD][89abAB])\w{4})*+')
 
 
-def with_instructions(messages: list[Message], system: str, tools: Sequence[ToolSpec]) -> list[Message]:
+def with_instructions(messages: Sequence[Message], system: str, tools: Sequence[ToolSpec]) -> list[Message]:
     """`messages`, opening with the instructions in the user's voice: these models have no system role."""
     first, *rest = [*_DRILL, *messages] if any(tool.name == "bash" for tool in tools) else messages
     preface = f"{system}\n\n{_instructions(tools)}"

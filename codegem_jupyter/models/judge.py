@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from codegem_jupyter.errors import ContextOverflowError
-from codegem_jupyter.messages import Message, Reply, ToolCall, ToolSpec
-from codegem_jupyter.models import gemma, json_tools, leaks
+from codegem_jupyter.messages import Message, Reply, Request, ToolCall, ToolSpec
+from codegem_jupyter.models import code_tools, gemma, json_tools, leaks
 from codegem_jupyter.models.calls import new_call_id
 from codegem_jupyter.models.failures import BadReplyError, BusyError
 from codegem_jupyter.models.prepare import map_strings
@@ -15,31 +15,42 @@ CHARACTERS_PER_TOKEN = 4
 REPAIRS = 3
 
 _SLACK = 16  # tokens of markup, which servers count but do not show
+_LOOP_WINDOW, _LOOP_LENGTH, _LOOPS = 1_000, 160, 4  # in deltas, characters and times
 _REAL_CALL = "A tool call written as text or in your thinking does not run. Make the call itself, or answer."
-_JSON_CURE = "Try tool_mode json, or update the server."
+_JSON_CURE = "Try tool_mode code, or update the server."
 
 
-def judge(
-    draft: Draft, question: Question, tools: Sequence[ToolSpec], as_json: bool, *, repairs: int
-) -> Reply:
+def judge(draft: Draft, question: Question, request: Request, *, repairs: int) -> Reply:
     """The reply in `draft`; or raise the error that says what is wrong with it. `repairs` came before."""
     if draft.ending is None:
         raise BusyError("The reply broke off before its end.")
+    tools, tool_mode = request.tools, question.limits.tool_mode
     leaked_thinking, text = leaks.split_thinking("".join(draft.text))
     thinking = "".join(draft.thinking) + leaked_thinking
     reply = Reply(text, tuple(draft.calls), thinking, draft.usage, draft.context_tokens, native=draft.native)
 
     if draft.ending == "length":
-        _check_cut_off(reply, question, tools, in_call=as_json or draft.unseen_tokens > _SLACK)
+        in_block = tool_mode == "code" and code_tools.is_in_block(text)
+        in_call = in_block or tool_mode == "json" or draft.unseen_tokens > _SLACK
+        _check_cut_off(reply, question, tools, in_call=in_call)
     elif not reply.calls and not reply.text.strip():
         reply = _answer_from_thinking(reply, question, tools, last_try=repairs == REPAIRS)
-    if as_json and json_tools.is_attempt(reply.text):
+    if tool_mode == "code":
+        reply = code_tools.decode(reply, request)
+    if tool_mode == "json" and json_tools.is_attempt(reply.text):
         reply = json_tools.decode(reply, tools)
     elif not reply.calls:
         reply = _recover_calls(reply, tools, repeated=repairs > 0)
     if not reply.calls and not reply.text.strip():
         raise BadReplyError("The model's answer is empty.", "Answer the user, or use a tool.")
     return replace(reply, text=gemma.restore(reply.text), calls=_sound(reply.calls))
+
+
+def check_looping(draft: Draft) -> None:
+    """A small model that has begun to repeat itself goes on for minutes, to its limit."""
+    text = "".join(draft.text[-_LOOP_WINDOW:])
+    if len(ending := text[-_LOOP_LENGTH:]) == _LOOP_LENGTH and text.count(ending) >= _LOOPS:
+        raise BadReplyError("The model kept repeating itself.", "Keep it short.")
 
 
 def estimate_tokens(messages: Sequence[Message]) -> int:

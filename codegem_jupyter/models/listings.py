@@ -10,7 +10,11 @@ from codegem_jupyter.models.connection import Connection
 from codegem_jupyter.models.failures import NotFoundError, RefusedError
 from codegem_jupyter.models.wire import Offer
 
-_FAMILY_MARKERS = {"<|turn>": "gemma4", "<start_of_turn>": "gemma3"}
+_FAMILY_MARKERS = {
+    "<|turn>": "gemma4",
+    "<start_of_turn>": "gemma3",
+    "named SmolLM, trained by Hugging Face. Your role": "smollm3",
+}
 
 
 async def offers(connection: Connection) -> list[Offer]:

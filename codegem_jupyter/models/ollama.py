@@ -6,7 +6,6 @@ from contextlib import aclosing
 
 from codegem_jupyter.events import Event
 from codegem_jupyter.messages import JSONObject, Message, Reply, ToolResult, Usage, UserMessage
-from codegem_jupyter.models import gemma
 from codegem_jupyter.models.calls import make_call
 from codegem_jupyter.models.connection import Connection
 from codegem_jupyter.models.failures import SMALLER_CALL, BadReplyError, RefusedError
@@ -50,7 +49,7 @@ class OllamaWire(Wire):
             raise BadReplyError(
                 "Ollama could not parse the model's tool call.",
                 advice=f"{SMALLER_CALL} If you made none, answer again.",
-                cure="Ollama's log shows the call. Try tool_mode json, or update Ollama.",
+                cure="Ollama's log shows the call. Try tool_mode code, or update Ollama.",
                 thinking=True if draft.text else None,
             )
 
@@ -89,7 +88,7 @@ def _fields(question: Question) -> JSONObject:
         "think": question.thinking,  # left out, it means on
         "truncate": False,  # or the oldest messages are dropped without a word
         "shift": False,
-        "options": options | (gemma.SAMPLING if question.model.gemma else {}),
+        "options": {**options, **question.sampling},
     }
     if question.tools:
         fields["tools"] = function_tools(question.tools)

@@ -17,7 +17,7 @@ from codegem_jupyter.messages import (
     Usage,
     UserMessage,
 )
-from codegem_jupyter.models import gemma, listings
+from codegem_jupyter.models import listings
 from codegem_jupyter.models.calls import make_call
 from codegem_jupyter.models.connection import Connection
 from codegem_jupyter.models.history import Translator, encode, request_body
@@ -69,9 +69,8 @@ class OpenAIWire(Wire):
             "stream": True,
             "stream_options": {"include_usage": True},
             "max_tokens": question.limits.output,
+            **question.sampling,
         }
-        if question.model.gemma:
-            fields |= gemma.SAMPLING
         if self.service.provider == "openai":
             fields.pop("top_k", None)  # not in the standard, so an unknown server may refuse it
             if question.thinking and self.settings.thinking not in ("auto", "on"):
@@ -80,6 +79,8 @@ class OpenAIWire(Wire):
             fields["chat_template_kwargs"] = {"enable_thinking": question.thinking}
         if question.tools:
             fields["tools"] = function_tools(question.tools)
+        if question.grammar:
+            fields["grammar"] = question.grammar
         if question.schema:
             schema = {"name": "reply", "schema": question.schema}
             fields["response_format"] = {"type": "json_schema", "json_schema": schema}

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 
 from codegem_jupyter.messages import Image, Message, Reply, ToolCall, ToolResult, UserMessage
-from codegem_jupyter.models import gemma, json_tools
+from codegem_jupyter.models import code_tools, gemma, json_tools
+from codegem_jupyter.settings import ToolMode
 
 NO_VISION = "[An image is left out here, since this model cannot see it.]"
 
@@ -13,15 +14,15 @@ NO_VISION = "[An image is left out here, since this model cannot see it.]"
 @dataclass(frozen=True)
 class Fit:
     vision: bool
-    json_tools: bool
+    tool_mode: ToolMode
     narration: bool  # whether text may accompany calls
     refused_images: frozenset[Image]
 
 
 def prepare(messages: Sequence[Message], fit: Fit) -> Iterator[Message]:
     fitted: Iterator[Message] = (_fitted(message, fit) for message in messages)
-    if fit.json_tools:
-        fitted = map(json_tools.as_plain, fitted)
+    if fit.tool_mode != "native":
+        fitted = map(json_tools.as_plain if fit.tool_mode == "json" else code_tools.as_plain, fitted)
     # Strict templates want roles to alternate, which an interrupted turn breaks.
     for kind, group in groupby(fitted, type):
         run = list(group)
@@ -31,7 +32,7 @@ def prepare(messages: Sequence[Message], fit: Fit) -> Iterator[Message]:
                 image for message in run if isinstance(message, UserMessage) for image in message.images
             )
             yield UserMessage(text, images=tuple(images))
-        elif text and fit.json_tools:
+        elif text and fit.tool_mode != "native":
             yield Reply(text)
         else:
             yield from run
@@ -41,7 +42,7 @@ def _fitted(message: Message, fit: Fit) -> Message:
     if isinstance(message, Reply):
         calls = tuple(map_strings(call, gemma.defuse) for call in message.calls)
         text = gemma.defuse(message.text) if fit.narration or not calls else ""
-        return replace(message, calls=calls, text=text)
+        return replace(message, calls=calls, text=text, written=gemma.defuse(message.written))
     images = tuple(image for image in message.images if fit.vision and image not in fit.refused_images)
     text = gemma.defuse(message.text) + (f"\n{NO_VISION}" if images != message.images else "")
     if isinstance(message, ToolResult):
@@ -52,12 +53,3 @@ def _fitted(message: Message, fit: Fit) -> Message:
 def map_strings(call: ToolCall, change: Callable[[str], str]) -> ToolCall:
     arguments = {name: change(it) if isinstance(it, str) else it for name, it in call.arguments.items()}
     return replace(call, arguments=arguments)
-
-
-def with_advice(messages: list[Message], advice: str) -> list[Message]:
-    """`messages`, with `advice` added to the last. A message of its own would end the model's tool loop."""
-    *rest, last = messages
-    text = f"{last.text}\n\n[{advice}]"
-    if isinstance(last, UserMessage):
-        return [*rest, UserMessage(text, images=last.images)]
-    return [*rest, replace(last, text=text)]

@@ -2,14 +2,14 @@
 
 import json
 import re
-from collections.abc import AsyncGenerator, Iterable
+from collections.abc import AsyncGenerator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from codegem_jupyter.errors import CodeGemError, ModelError
 from codegem_jupyter.events import Event, Replied, TextDelta, ThinkingDelta
-from codegem_jupyter.messages import JSONObject, Message, Reply, Request, ToolCall, UserMessage
+from codegem_jupyter.messages import JSONObject, Reply, Request, ToolCall, UserMessage
 from codegem_jupyter.models.base import Capabilities
 from codegem_jupyter.models.calls import new_call_id
 
@@ -32,7 +32,11 @@ class ReplayModel:
         self._replies: dict[str, list[Reply]] = {}
 
     async def start(self) -> AsyncGenerator[Event, None]:
-        self._replies = _load(self._path)
+        self._replies, is_code = _load(self._path)
+        # Its failed tries are then taken back as they were when it was made.
+        self.capabilities = replace(
+            self.capabilities, tool_mode="code" if is_code else "native", small=is_code
+        )
         return
         yield
 
@@ -49,30 +53,28 @@ class ReplayModel:
         pass
 
     def _find(self, request: Request) -> Reply:
-        asked = (message for message in reversed(request.messages) if isinstance(message, UserMessage))
-        prompt = next(asked).prompt.strip()
+        asked = (message.prompt for message in reversed(request.messages) if isinstance(message, UserMessage))
+        prompt = next(filter(None, asked), "").strip()
         if prompt not in self._replies:
             recorded = ", ".join(repr(known[:60]) for known in list(self._replies)[:5]) or "none"
             raise ModelError(
                 f"The recording {self._path.name} has no reply to {prompt[:60]!r}. "
                 f"Choose a real model, or one of its prompts: {recorded}."
             )
-        if request.step >= len(replies := self._replies[prompt]):
+        # A recording cannot improve on an answer that was sent back.
+        if request.step >= len(replies := self._replies[prompt]) and (not replies or replies[-1].calls):
             raise ModelError(
                 f"The recording {self._path.name} ends before this turn does. Record the whole turn again."
             )
-        return replies[request.step]
+        return replies[min(request.step, len(replies) - 1)]
 
 
-def save_recording(path: Path, messages: Iterable[Message]) -> None:
-    """Write the prompts and replies of `messages`. Tool results and context stay out of the file."""
-    turns: list[JSONObject] = []
-    for message in messages:
-        if isinstance(message, UserMessage):
-            turns.append({"prompt": message.prompt, "replies": []})
-        elif isinstance(message, Reply) and turns:
-            turns[-1]["replies"].append(_encode(message))
+def save_recording(path: Path, exchanges: Sequence[tuple[str, Sequence[Reply]]]) -> None:
+    """Write each prompt and its replies. Tool results and context stay out of the file."""
+    turns = [{"prompt": prompt, "replies": [*map(_encode, replies)]} for prompt, replies in exchanges]
     recording = {"version": VERSION, "turns": [turn for turn in turns if turn["replies"]]}
+    if any(reply.written for _, replies in exchanges for reply in replies):
+        recording["tool_mode"] = "code"
     if not recording["turns"]:
         raise CodeGemError("The conversation has no replies to record. Ask the model something first.")
     try:
@@ -93,8 +95,8 @@ def _encode(reply: Reply) -> JSONObject:
     return {name: value for name, value in fields.items() if value}
 
 
-def _load(path: Path) -> dict[str, list[Reply]]:
-    """The replies to each prompt. Of two turns with one prompt, the later counts."""
+def _load(path: Path) -> tuple[dict[str, list[Reply]], bool]:
+    """The replies to each prompt, of which the later counts; and whether the tool mode was `code`."""
     if not path.is_file() or path.stat().st_size > MAX_BYTES:
         raise ModelError(f"There is no recording (a file of up to 64 MB) at {path}. `record FILE` makes one.")
     try:
@@ -104,7 +106,7 @@ def _load(path: Path) -> dict[str, list[Reply]]:
         return {
             _typed(turn["prompt"], str).strip(): [_decode(reply) for reply in _typed(turn["replies"], list)]
             for turn in _typed(recording["turns"], list)
-        }
+        }, recording.get("tool_mode") == "code"
     except (OSError, ValueError, TypeError, KeyError, RecursionError) as error:
         cause = f"the field {error} is missing" if isinstance(error, KeyError) else error
         raise ModelError(f"Cannot play {path}: {cause}. Correct the file, or record it again.") from None

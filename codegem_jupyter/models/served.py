@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 
 from codegem_jupyter.errors import ModelError, unknown
 from codegem_jupyter.events import Event, Notice, Replied, Retrying, TextDelta
-from codegem_jupyter.messages import Image, Reply, Request, Usage
-from codegem_jupyter.models import json_tools, judge
+from codegem_jupyter.messages import Image, Reply, Request, Usage, UserMessage
+from codegem_jupyter.models import code_tools, json_tools, judge
 from codegem_jupyter.models.base import Capabilities
 from codegem_jupyter.models.failures import (
     BadReplyError,
@@ -23,9 +23,12 @@ from codegem_jupyter.models.judge import REPAIRS
 from codegem_jupyter.models.leaks import MarkupHider
 from codegem_jupyter.models.lookout import Lookout
 from codegem_jupyter.models.patience import Patience
-from codegem_jupyter.models.prepare import Fit, prepare, with_advice
+from codegem_jupyter.models.prepare import Fit, prepare
 from codegem_jupyter.models.wire import LOCAL_CONTEXT, LOCAL_OUTPUT, Draft, Offer, Question, Wire
-from codegem_jupyter.settings import Settings
+from codegem_jupyter.settings import Settings, ToolMode
+
+RETRY_TEMPERATURE = 0.9
+FIRST_TRY_MIN_P = 0.4  # in code, a token far less likely than the best is mostly a mistake
 
 
 @dataclass
@@ -46,7 +49,6 @@ class ServedModel:
         self.name = f"{wire.service.provider}/{name}".rstrip("/")
         self.capabilities = Capabilities(LOCAL_CONTEXT, LOCAL_OUTPUT)
         self._offer = Offer(name)
-        self._as_json = settings.tool_mode == "json"
         self._wire = wire
         self._settings = settings
         self._started = False
@@ -81,6 +83,18 @@ class ServedModel:
                 async for event in self._recover(error, request, tries):
                     yield event
 
+    async def read_ahead(self, request: Request) -> Usage:
+        """Fill the server's cache with all that comes before the first prompt."""
+        question, draft = (
+            self._question(replace(request, messages=[UserMessage("?")]), _Tries(self._thinks())),
+            Draft(),
+        )
+        async for _ in self._wire.exchange(
+            replace(question, limits=replace(question.limits, output=1)), draft
+        ):
+            pass
+        return draft.usage
+
     async def aclose(self) -> None:
         await self._wire.connection.aclose()
 
@@ -112,15 +126,13 @@ class ServedModel:
         self._offer, self.name = offer, f"{self._wire.service.provider}/{offer.name}"
         self._check_location()
         self.capabilities = self._wire.capabilities(offer)
-        if self._settings.tool_mode == "auto":
-            self._as_json = not self.capabilities.tools
-        elif offer.tools is False and not self._as_json:
-            raise ModelError(f"{self.name} has no native tool calls. Set tool_mode to auto or json.")
+        if offer.tools is False and self._tool_mode == "native":
+            raise ModelError(f"{self.name} has no native tool calls. Set tool_mode to auto, code or json.")
         self._started = True
 
-    def _adopt_window(self, tokens: int) -> None:
-        self._offer = replace(self._offer, context=tokens)
-        self.capabilities = self._wire.capabilities(self._offer)
+    @property
+    def _tool_mode(self) -> ToolMode:
+        return self.capabilities.tool_mode
 
     def _check_location(self) -> None:
         if self._settings.local_only and self._offer.in_cloud:
@@ -128,14 +140,14 @@ class ServedModel:
 
     def _thinks(self) -> bool:
         if self._settings.thinking == "auto":
-            return self.capabilities.thinking and not self._offer.gemma
+            return self.capabilities.thinking and self._tool_mode == "native" and not self._offer.gemma
         return self._settings.thinking != "off" and self._offer.thinking is not False
 
     # One try
 
     async def _ask(self, request: Request, tries: _Tries, draft: Draft) -> AsyncGenerator[Event, None]:
         question = self._question(request, tries)
-        reader = json_tools.AnswerReader if self._as_json else MarkupHider
+        reader = json_tools.AnswerReader if self._tool_mode == "json" else MarkupHider
         visible = reader()
         with self._wire.connection.understood():
             async with aclosing(self._wire.exchange(question, draft)) as events:
@@ -146,10 +158,12 @@ class ServedModel:
                         yield event
                     elif text := visible.feed(event.text):
                         yield TextDelta(text)
+                        if self._tool_mode == "code" and "\n" in text:
+                            judge.check_looping(draft)
         for check in (self._lookout.check_truncation, self._lookout.check_cache):
             for notice in check(question, draft.usage):
                 yield notice
-        reply = judge.judge(draft, question, request.tools, self._as_json, repairs=tries.repairs)
+        reply = judge.judge(draft, question, request, repairs=tries.repairs)
         if draft.ending == "length":
             yield Notice("The answer was cut off at the model's output limit. Ask it to go on.")
         elif tries.repairs == REPAIRS and not draft.text and not draft.calls:
@@ -159,20 +173,40 @@ class ServedModel:
     def _question(self, request: Request, tries: _Tries) -> Question:
         # Gemma 4's template puts a call's narration after its results, where it ends the turn.
         narration = self._offer.gemma < 4
-        fit = Fit(self.capabilities.vision, self._as_json, narration, self._refused_images)
+        fit = Fit(self.capabilities.vision, self._tool_mode, narration, self._refused_images)
         messages = self._history(request.messages, fit)
-        if tries.advice:
-            messages = with_advice(messages, tries.advice)
         question = Question(self._offer, self.capabilities, request.system, messages, thinking=tries.thinking)
-        if not self._as_json:
-            return replace(question, tools=request.tools)
-        messages = json_tools.with_instructions(messages, request.system, request.tools)
-        schema = (
-            json_tools.reply_schema(() if request.must_answer else request.tools)
-            if self._constrains
-            else None
-        )
-        return replace(question, system="", messages=messages, schema=schema)
+        question = replace(question, sampling=self._sampling(request.attempt + tries.repairs))
+        question = question.with_advice(tries.advice) if tries.advice else question
+        match self._tool_mode:
+            case "native":
+                return replace(question, tools=request.tools)
+            case "code":
+                can_constrain = self._constrains and self._wire.service.grammars and not tries.thinking
+                return code_tools.fitted(question, request, can_constrain=can_constrain)
+            case "json":
+                messages = json_tools.with_instructions(question.messages, request.system, request.tools)
+                schema = json_tools.reply_schema(() if request.must_answer else request.tools)
+                schema_if_held = schema if self._constrains else None
+                return replace(question, system="", messages=messages, schema=schema_if_held)
+
+    def _sampling(self, failures: int) -> dict[str, float]:
+        """The user's values over the publisher's. After a failure, the same draws would fail again."""
+        chosen = {name: getattr(self._settings, name) for name in ("temperature", "top_p", "seed")}
+        sampling = {} if self._wire.service.hosted else dict(self._offer.traits.sampling)
+        sampling |= {name: value for name, value in chosen.items() if value is not None}
+        if (
+            self._tool_mode == "code"
+            and self._wire.service.grammars
+            and not failures
+            and chosen["temperature"] is None
+        ):
+            sampling["min_p"] = FIRST_TRY_MIN_P
+        if "seed" in sampling:
+            sampling["seed"] += failures
+        if failures and "temperature" in sampling:
+            sampling["temperature"] = max(sampling["temperature"], RETRY_TEMPERATURE)
+        return sampling
 
     # Between tries
 
@@ -187,13 +221,13 @@ class ServedModel:
             case BadReplyError():
                 yield self._repair(error, tries)
             case WindowError() if error.window < self.capabilities.context:
-                self._adopt_window(error.window)
+                self._adopt(replace(self._offer, context=error.window))
                 yield Retrying(f"The server has room for only {error.window:,} tokens.")
-            case TemplateError() if self._settings.tool_mode == "auto" and not self._as_json:
-                self._as_json = True
+            case TemplateError() if self._settings.tool_mode == "auto" and self._tool_mode == "native":
+                self._adopt(replace(self._offer, tools=False))
                 yield Retrying("The model's template failed.")
-                yield Notice(f"Tool calls travel as JSON from here on. The server said: {error.said[-200:]}")
-            case SchemaError() if self._as_json and self._constrains:
+                yield Notice(f"Tool calls travel as code from here on. The server said: {error.said[-200:]}")
+            case SchemaError() if self._tool_mode != "native" and self._constrains:
                 self._constrains = False
                 yield Retrying("The server cannot hold a reply to a schema, so CodeGem checks it alone.")
             case RefusedError() if error.blames_an_image and (images := self._images_sent(request)):

@@ -21,6 +21,7 @@ class Service:
     hosted: bool = False
     thinking_switch: bool = False  # it passes `enable_thinking` on to the chat template
     reasoning_field: str = ""  # where it expects the thinking of earlier replies
+    grammars: bool = False  # it can hold a reply to a grammar
     truncates: bool = False  # some of its versions shorten a long prompt without a word
 
     def key(self) -> str:
@@ -78,6 +79,7 @@ _TABLE = (
         ("LLAMACPP_HOST",),
         ("LLAMA_API_KEY", "LLAMACPP_API_KEY"),
         "Start it with `llama-server -m MODEL.gguf`.",
+        grammars=True,
         thinking_switch=True,
         reasoning_field="reasoning_content",
     ),

@@ -1,17 +1,18 @@
 """What a protocol's module provides: one request and its reply, with no retries and no judgement."""
 
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from codegem_jupyter.events import Event, TextDelta, ThinkingDelta
-from codegem_jupyter.messages import JSONObject, Message, ToolCall, ToolSpec, Usage
+from codegem_jupyter.messages import JSONObject, Message, ToolCall, ToolSpec, Usage, UserMessage
 from codegem_jupyter.models.base import Capabilities
 from codegem_jupyter.models.connection import Connection
+from codegem_jupyter.models.families import Family, family_of
 from codegem_jupyter.models.gemma import generation
 from codegem_jupyter.models.services import is_cloud_tag
-from codegem_jupyter.settings import Settings
+from codegem_jupyter.settings import Settings, ToolMode
 
 LOCAL_CONTEXT = 32_768
 LOCAL_OUTPUT = 8_192
@@ -37,6 +38,10 @@ class Offer:
         return generation(self.family) or generation(self.name)
 
     @property
+    def traits(self) -> Family:
+        return family_of(self.family, self.name)
+
+    @property
     def in_cloud(self) -> bool:
         return self.relayed or is_cloud_tag(self.name)
 
@@ -50,6 +55,19 @@ class Question:
     tools: Sequence[ToolSpec] = ()
     thinking: bool = False
     schema: JSONObject | None = None  # that the reply's text has to follow
+    grammar: str = ""  # the same in llama.cpp's notation, for text that is no JSON
+    sampling: Mapping[str, float] = field(default_factory=dict)
+
+    def with_advice(self, advice: str) -> "Question":
+        """`advice` joins the last message. A message of its own would end the model's tool loop."""
+        *rest, last = self.messages
+        text = f"{last.text}\n\n[{advice}]"
+        last = (
+            UserMessage(text, images=last.images)
+            if isinstance(last, UserMessage)
+            else replace(last, text=text)
+        )
+        return replace(self, messages=[*rest, last])
 
 
 @dataclass
@@ -109,13 +127,21 @@ class Wire(ABC):
     def capabilities(self, model: Offer) -> Capabilities:
         """What to count on: the server's word where it gives one, else what is known of Gemma."""
         context = min(self.wanted_context, model.context or self.wanted_context)
+        tool_mode = self.tool_mode(model)
         return Capabilities(
             context,
             output=min(LOCAL_OUTPUT, context // 4),
-            tools=model.gemma not in (1, 2, 3) if model.tools is None else model.tools,
+            tool_mode=tool_mode,
+            small=model.traits.small or tool_mode == "code",
             thinking=model.gemma >= 4 if model.thinking is None else model.thinking,
             vision=model.gemma >= 3 if model.vision is None else model.vision,
         )
+
+    def tool_mode(self, model: Offer) -> ToolMode:
+        if self.settings.tool_mode != "auto":
+            return self.settings.tool_mode
+        has_calls = model.gemma not in (1, 2, 3) if model.tools is None else model.tools
+        return model.traits.tool_mode if has_calls else "code"
 
     def best(self, offers: Sequence[Offer]) -> Offer:
         """The model to use where the user has named only the provider."""

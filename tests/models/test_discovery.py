@@ -33,7 +33,7 @@ async def test_models_lists_every_server_account_and_download(ollama, gemini):
     }
     rows = {row.model: row for row in await list_models(Settings())}
     assert rows["ollama/gemma4:e4b"] == ModelRow("ollama/gemma4:e4b", 32768, "native", True, True, "local")
-    assert rows["ollama/old"].tools == rows["gemini/gemma-3-27b-it"].tools == "json"
+    assert rows["ollama/old"].tools == rows["gemini/gemma-3-27b-it"].tools == "code"
     assert rows["ollama/big:cloud"].location == rows["gemini/gemini-4-hydrogen"].location == "cloud"
     assert rows["embedded/gemma-4-e2b"].location == "a download of 3.3 GB"
     assert "gemini/gemini-3.8-flash-tts" not in rows

@@ -20,8 +20,8 @@ def hub(monkeypatch):
         yield server
 
 
-async def run():
-    return [event async for event in download("gemma-4-e2b")]
+async def run(name="gemma-4-e2b"):
+    return [event async for event in download(name)]
 
 
 async def test_a_download_is_verified_and_gets_a_modelfile_and_is_not_repeated(hub):
@@ -77,3 +77,13 @@ async def test_a_refusal_and_no_network_are_explained(hub):
     hub.close()
     with pytest.raises(ModelError, match="Cannot reach Hugging Face"):
         await run()
+
+
+async def test_any_file_on_the_hub_is_held_to_the_hubs_checksum(hub, home):
+    name = "someone/model-GGUF/q4/model.gguf"
+    hub.mishaps = [Response([bytes(len(CONTENT))])]
+    with pytest.raises(ModelError, match="wrong SHA-256"):
+        await run(name)
+    await run(name)
+    assert [path.read_bytes() for path in home.glob("models/*/model.gguf")] == [CONTENT]
+    assert hub.received[-2].path == "/someone/model-GGUF/resolve/c0ffee/q4/model.gguf"

@@ -3,6 +3,7 @@
 import asyncio
 import subprocess
 import sys
+import time
 
 import httpx
 import psutil
@@ -11,6 +12,7 @@ from support.fake_hub import hub_with
 
 from codegem_jupyter.errors import ModelError
 from codegem_jupyter.events import Progress, TextDelta
+from codegem_jupyter.messages import Request
 
 # It takes llama-server's arguments and variable, and serves with the same llama.cpp.
 LLAMA_SERVER = f"""#!{sys.executable}
@@ -131,6 +133,48 @@ async def test_a_server_that_died_is_reported_and_then_started_again(small_gguf,
     await asyncio.sleep(0.1)
     await talk.start()
     assert [it != first for it in servers()] == [True]
+
+
+async def test_conversations_share_one_server_until_the_last_has_left(small_gguf, talk_to):
+    first, second = [await talk_to(model=f"embedded/{small_gguf}", context=512).start() for _ in range(2)]
+    (server,) = servers()
+    await first.model.aclose()
+    second.tools = ()
+    assert (await second.ask("What is the capital of France?")).text
+    assert servers() == [server]
+    await second.model.aclose()
+    await until_ended([server])
+
+
+async def test_what_was_read_ahead_outlasts_the_server(small_gguf, talk_to, home):
+    def saved():
+        return [(file.name, file.stat().st_size) for file in (home / "models" / "prompts").iterdir()]
+
+    async def first_usage():
+        talk = await talk_to(model=f"embedded/{small_gguf}", context=1024).start()
+        talk.system, talk.tools = "Answer in a word. " * 60, ()
+        async for _ in talk.model.prime(Request(talk.system, (), ())):
+            pass
+        usage = (await talk.ask("What is the capital of France?")).usage
+        await talk.model.aclose()
+        return usage
+
+    usage = await first_usage()
+    assert usage.cached > 0.9 * usage.prompt
+    (file,) = (home / "models" / "prompts").iterdir()
+    whole = saved()
+    assert (await first_usage()).cached == usage.cached
+    file.write_bytes(b"cut off")
+    assert (await first_usage()).cached == usage.cached
+    assert saved() == whole
+
+
+def test_a_kernel_has_the_instructions_read_before_the_first_prompt(small_gguf, start_kernel, home):
+    start_kernel(model=f"embedded/{small_gguf}", context=4096).run("1")
+    deadline = time.monotonic() + 90
+    while not list(home.glob("models/servers/*/*.read")):
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
 
 
 async def test_cancelling_the_start_ends_the_child(small_gguf, talk_to):

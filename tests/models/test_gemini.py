@@ -252,12 +252,12 @@ async def test_a_daily_quota_stops_at_once(fake_gemini, talk_to, refusal):
         await talk_to(fake_gemini).ask("Hi")
 
 
-async def test_hosted_gemma_3_uses_json_calls_without_a_schema(fake_gemini, talk_to):
-    fake_gemini.play('```json\n{"tool": "read", "arguments": {"path": "a"}}\n```', "It is empty.")
+async def test_hosted_gemma_3_uses_blocks_and_no_system_role(fake_gemini, talk_to):
+    fake_gemini.play("```read\na\n```", "It is empty.")
     talk = talk_to(fake_gemini, model="gemini/gemma-3-27b-it")
     assert spelled(await talk.ask("Go")) == [("read", {"path": "a"})]
     assert (await talk.answer("")).text == "It is empty."
-    assert len(fake_gemini.rejections) == 1
+    assert not fake_gemini.rejections
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,7 @@ async def test_calls_and_a_streamed_answer_travel_as_json_on_every_protocol(fake
 async def test_roles_alternate_with_the_system_text_in_the_first_turn(fake_openai, talk_to):
     fake_openai.tools, fake_openai.alternating = False, True
     fake_openai.play(call("read", path="a"), "Done.")
-    talk = talk_to(fake_openai)
+    talk = talk_to(fake_openai, tool_mode="json")
     await talk.ask("Unanswered", "Go")
     await talk.answer("A", "Interrupted", "Go on")
     first, *_, last = fake_openai.requests[1]["messages"]
@@ -40,7 +40,7 @@ async def test_roles_alternate_with_the_system_text_in_the_first_turn(fake_opena
 
 
 async def test_a_template_failure_changes_the_mode_for_the_rest_of_the_conversation(fake_openai, talk_to):
-    fake_openai.play(call("bash", command="ls", timeout=5), JINJA_ERROR, call("read", path="a"), "Done.")
+    fake_openai.play(call("bash", command="ls", timeout=5), JINJA_ERROR, "```read\na\n```", "Done.")
     talk = talk_to(fake_openai)
     await talk.ask("Go")
     assert spelled(await talk.answer("a")) == [("read", {"path": "a"})]

@@ -66,7 +66,7 @@ async def test_a_model_that_means_to_quote_may_do_so(fake_openai, talk_to, text)
 
 async def test_broken_calls_end_in_an_error_with_the_cure(fake_openai, talk_to):
     fake_openai.play(*["<|tool_call>call:bash{command:"] * 4)
-    with pytest.raises(ModelError, match="tool_mode json"):
+    with pytest.raises(ModelError, match="tool_mode code"):
         await talk_to(fake_openai).ask("Go")
 
 

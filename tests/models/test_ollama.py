@@ -85,7 +85,7 @@ async def test_a_call_that_the_server_swallows_is_asked_for_again(fake_ollama, t
     assert spelled(await talk.answer("A")) == [("bash", {"command": "ls"})]
     advised = fake_ollama.requests[2]["messages"][-1]
     assert (advised["role"], "shorter" in advised["content"]) == ("tool", True)
-    with pytest.raises(ModelError, match=r"log.*tool_mode json"):
+    with pytest.raises(ModelError, match=r"log.*tool_mode code"):
         await talk.answer("B")
 
 

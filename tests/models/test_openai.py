@@ -196,7 +196,7 @@ async def test_lm_studio_tells_what_it_has_allocated(fake_openai, talk_to):
     fake_openai.routes["/api/v1/models"] = lmstudio_models(4096)
     talk = await talk_to(fake_openai, model="lmstudio").start()
     assert talk.model.name == "lmstudio/google/gemma-3-4b"
-    assert talk.model.capabilities == Capabilities(4096, 1024, tools=False, vision=True)
+    assert talk.model.capabilities == Capabilities(4096, 1024, tool_mode="code", vision=True, small=True)
 
 
 @pytest.mark.parametrize("model", ["lmstudio", "lmstudio/google/gemma-3-4b"])
@@ -217,7 +217,7 @@ async def test_vllm_tells_its_window_and_refuses_other_names(fake_openai, talk_t
     listed = {"id": "coder", "root": "google/gemma-4-E4B-it", "max_model_len": 16384}
     fake_openai.routes["/v1/models"] = {"data": [listed]}
     talk = await talk_to(fake_openai, model="vllm/coder").start()
-    assert talk.model.capabilities == Capabilities(16384, 4096, tools=True, thinking=True, vision=True)
+    assert talk.model.capabilities == Capabilities(16384, 4096, thinking=True, vision=True, small=True)
     with pytest.raises(ModelError, match="Did you mean 'coder'"):
         await talk_to(fake_openai, model="vllm/codr").start()
 

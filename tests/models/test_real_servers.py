@@ -50,10 +50,10 @@ def worked_examples():
 async def test_discovery_reads_the_real_window_and_abilities(real, talk_to):
     talk = await talk_to(real).start()
     able = talk.model.capabilities
-    assert (able.context, able.output, able.tools, able.thinking, able.vision) == (
+    assert (able.context, able.output, able.tool_mode, able.thinking, able.vision) == (
         8192,
         2048,
-        True,
+        "native",
         False,
         False,
     )
@@ -92,9 +92,8 @@ async def test_overflow_is_an_error_and_never_a_shortened_prompt(real, talk_to):
 async def test_a_template_without_tools_gets_json_calls_unscripted(
     real_alternating_llamacpp, talk_to, greedy
 ):
-    talk = talk_to(real_alternating_llamacpp, model="llamacpp/gemma3")
+    talk = talk_to(real_alternating_llamacpp, model="llamacpp/gemma3", tool_mode="json")
     first = await talk.ask(*worked_examples(), "Run `ls`")
-    assert not talk.model.capabilities.tools
     assert spelled(first) == [("bash", {"command": "ls"})]
     # An interrupted turn: a result and then two prompts, which this template would refuse as they are.
     second = await talk.answer("calc.py", "Stop.", "Read calc.py")
@@ -102,25 +101,24 @@ async def test_a_template_without_tools_gets_json_calls_unscripted(
     assert second.usage.cached >= 0.95 * first.usage.prompt
 
 
-async def test_a_template_failure_in_mid_conversation_falls_back_to_json(
+async def test_a_template_failure_in_mid_conversation_falls_back_to_code(
     real_alternating_llamacpp, talk_to, greedy
 ):
     talk = talk_to(real_alternating_llamacpp, model="openai/gemma4")  # this provider asks nothing about tools
     reply = await talk.ask(*worked_examples(), "Run `ls`")
     assert spelled(reply) == [("bash", {"command": "ls"})]
-    assert "travel as JSON" in talk.seen(Notice)[0].text
+    assert "travel as code" in talk.seen(Notice)[0].text
 
 
 async def test_ollama_without_tools_gets_json_calls_unscripted(real_ollama, talk_to):
-    talk = talk_to(real_ollama, model="ollama/plain", context=2048)
+    talk = talk_to(real_ollama, model="ollama/plain", context=2048, tool_mode="json")
     assert spelled(await talk.ask(*worked_examples(), "Run `ls`")) == [("bash", {"command": "ls"})]
-    assert not talk.model.capabilities.tools
 
 
 async def test_a_schema_that_the_server_cannot_use_is_done_without(
     real_alternating_llamacpp, talk_to, greedy
 ):
-    talk = talk_to(real_alternating_llamacpp, model="llamacpp/gemma3")
+    talk = talk_to(real_alternating_llamacpp, model="llamacpp/gemma3", tool_mode="json")
     talk.tools = [*talk.tools, ToolSpec("odd", "Unused.", {"properties": {"x": {"$ref": "#/$defs/x"}}})]
     assert (await talk.ask(*worked_examples(), "Run `ls`")).calls[0].name == "bash"
     assert "schema" in talk.seen(Retrying)[0].reason

@@ -22,38 +22,36 @@ async def test_the_stored_sample_plays_by_prompt_and_step(talk_to):
     )
     assert (await talk.ask(ToolResult(first.calls[0].id, "read", "…"), step=1)).text == "Fixed."
     assert talk.model.scripted
-    with pytest.raises(ModelError, match="ends before this turn does"):
-        await talk.ask(step=2)
+    assert (await talk.ask(step=2)).text == "Fixed."
     with pytest.raises(ModelError, match=r"no reply to 'Other'.*'Fix it'"):
         await talk.ask("Other")
 
 
-def test_a_recording_holds_neither_results_nor_context(tmp_path):
+async def test_a_recording_that_ends_in_a_call_says_so(talk_to, recording):
+    with pytest.raises(ModelError, match="ends before this turn does"):
+        await talk_to(model=recording({"Go": [call("read", path="a")]})).ask("Go", step=1)
+
+
+def test_a_recording_is_written_like_the_stored_sample(tmp_path):
     reply = say("Reading.", call("read", path="a.py"), thinking="Look first.")
-    messages = [
-        UserMessage("Unanswered"),
-        UserMessage("Fix it", "private"),
-        reply,
-        ToolResult("", "read", "private"),
-    ]
-    save_recording(tmp_path / "new.json", [*messages, say("Fixed.")])
+    save_recording(tmp_path / "new.json", [("Unanswered", []), ("Fix it", [reply, say("Fixed.")])])
     assert json.loads((tmp_path / "new.json").read_text()) == json.loads(SAMPLE.read_text())
 
 
 def test_nothing_to_record_leaves_the_file_alone(tmp_path):
     with pytest.raises(CodeGemError, match="no replies"):
-        save_recording(tmp_path / "new.json", [UserMessage("Hi")])
+        save_recording(tmp_path / "new.json", [("Hi", [])])
     assert not (tmp_path / "new.json").exists()
 
 
 def test_a_recording_replaces_only_a_recording(tmp_path):
     path = tmp_path / "r.json"
     for answer in ("One.", "Two."):
-        save_recording(path, [UserMessage("Hi"), say(answer)])
+        save_recording(path, [("Hi", [say(answer)])])
     assert "Two." in path.read_text()
     path.write_text('{"cells": []}')
     with pytest.raises(CodeGemError, match="Choose another file"):
-        save_recording(path, [UserMessage("Hi"), say("Three.")])
+        save_recording(path, [("Hi", [say("Three.")])])
     assert path.read_text() == '{"cells": []}'
 
 

@@ -18,7 +18,8 @@ class FakeHub(LoopbackServer):
 
     def respond(self, received):
         if received.path != "/storage":
-            return whole("", 302, location="/storage")
+            facts = {"x_linked_etag": self.weights.sha256, "x_linked_size": str(len(self.content))}
+            return whole("", 302, location=f"{self.root}/storage", x_repo_commit="c0ffee", **facts)
         start = int(received.headers["range"].removeprefix("bytes=").rstrip("-"))
         return self.mishaps.pop(0) if self.mishaps else Response([self.content[start:]], 206)
 

@@ -119,6 +119,8 @@ class _Handler(BaseHTTPRequestHandler):
         for name, value in {"transfer-encoding": "chunked", **response.headers}.items():
             self.send_header(name.replace("_", "-"), value)
         self.end_headers()
+        if self.command == "HEAD":
+            return
         for chunk in filter(None, response.chunks):
             self.wfile.write(b"%x\r\n%b\r\n" % (len(chunk), chunk))
         if response.then == "end":
@@ -128,8 +130,7 @@ class _Handler(BaseHTTPRequestHandler):
         if response.then == "hang" and select.select([self.connection], [], [], 60)[0]:
             owner.client_left.set()
 
-    def do_POST(self):
-        self.do_GET()
+    do_POST = do_HEAD = do_GET  # noqa: N815
 
     def log_message(self, *_):
         pass
