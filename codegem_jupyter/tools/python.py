@@ -45,7 +45,7 @@ class Python(Tool):
         seconds = time_allowed(timeout, workspace.settings)
         run = await run_code(code, seconds, workspace, self._interpreters)
         self._interpreters.prepare(workspace.cwd)
-        notes = [*_copy_notes(run), *ending_notes(run.ending, seconds)]
+        notes = [*_copy_notes(run), *run.cures, *ending_notes(run.ending, seconds)]
         return Outcome(
             result_text(run.output, notes, workspace.output_limit),
             failed=run.ending.code != 0,

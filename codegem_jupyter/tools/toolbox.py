@@ -17,6 +17,7 @@ from codegem_jupyter.tools.search import Search
 from codegem_jupyter.tools.write import Write
 from codegem_jupyter.workspace.workspace import Workspace
 
+BUILT_IN = (Read, Write, Edit, Search, Python, Bash)
 ROOM_FOR_NOTES = 500  # a tool's own note on how to go on may exceed the limit by this much
 
 
@@ -39,7 +40,7 @@ class Toolbox:
 
     @classmethod
     async def open(cls, workspace: Workspace) -> "Toolbox":
-        tools: list[Tool] = [kind(workspace) for kind in (Read, Write, Edit, Search, Python, Bash)]
+        tools: list[Tool] = [kind(workspace) for kind in BUILT_IN]
         if workspace.settings.toolsets or workspace.settings.mcp_servers:
             from codegem_jupyter.tools.toolsets import open_toolsets
 

@@ -1,8 +1,10 @@
 """What is checked in text that a model wants to save."""
 
 import ast
+import builtins
 import json
 import re
+import symtable
 import tomllib
 import warnings
 from collections.abc import Callable, Mapping
@@ -60,6 +62,35 @@ def new_syntax_error(suffix: str, before: str, after: str) -> str:
     cause, place = _syntax_error(suffix, after)
     is_new = cause and not (before and cause == _syntax_error(suffix, before)[0])
     return cause + place if is_new else ""
+
+
+def defined_in(source: str) -> set[str]:
+    """A module's functions and classes, even if it does not parse."""
+    return set(re.findall(r"^(?:async def|def|class) (\w+)", source, re.MULTILINE))
+
+
+def flaws(source: str) -> list[str]:
+    """What is sure to fail in a Python module, as far as can be told without running it."""
+    if cause := "".join(_syntax_error(".py", source)):
+        return [f"SyntaxError: {cause}"]
+    if len(source) > LARGEST_PARSED or re.search(r"import \*|globals\(\)", source):
+        return []
+    try:
+        tables = [symtable.symtable(source, "", "exec")]
+    except SyntaxError as error:
+        return [f"SyntaxError: {error.msg} (line {error.lineno})"]
+    for table in tables:
+        tables += table.get_children()
+    names = [
+        symbol
+        for table in tables
+        for symbol in table.get_symbols()
+        if table is tables[0] or symbol.is_global()
+    ]
+    bound = {symbol.get_name() for symbol in names if symbol.is_assigned() or symbol.is_imported()}
+    used = dict.fromkeys(symbol.get_name() for symbol in names if symbol.is_referenced())
+    unknown = [name for name in used if name not in bound | vars(builtins).keys() and name[:2] != "__"]
+    return [f"NameError: {name} is neither defined nor imported" for name in unknown]
 
 
 def _syntax_error(suffix: str, text: str) -> tuple[str, str]:

@@ -96,15 +96,15 @@ class NotebookDocument:
         prompt = self._prompt_cell()
         anchors = [name for name in (self._workspace.last_appended, prompt) if prompt and name in ids]
         position = ids.index(anchors[0]) + 1 if anchors else len(ids)
-        saved = await self._save_cells([*self.cells[:position], *added, *self.cells[position:]])
+        saved = await self.save_cells([*self.cells[:position], *added, *self.cells[position:]])
         if prompt and added:
             self._workspace.last_appended = added[-1].id
         return saved
 
     async def save(self, text: str) -> Saved:
-        return await self._save_cells(notebook_view.parse(text, self.cells))
+        return await self.save_cells(notebook_view.parse(text, self.cells))
 
-    async def _save_cells(self, cells: list[Cell]) -> Saved:
+    async def save_cells(self, cells: list[Cell]) -> Saved:
         changes = notebook_view.changes(self.cells, cells)
         if self.exists and not changes:
             raise ToolError("Nothing was changed: every cell would stay as it is.")

@@ -1,6 +1,6 @@
 """What the model has seen of each file, so that `write` never discards anything else."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from pathlib import Path
 
@@ -34,6 +34,9 @@ class Reads(dict[Path, Seen]):
             line_count = text.count("\n") + (text[-1:] not in ("", "\n"))
             self[path] = Seen(digest, text if len(text) <= LARGEST_KEPT else None, line_count)
         self[path].pages.add(range(self[path].line_count) if page is None else page)
+
+    def snapshot(self) -> "Reads":
+        return Reads({path: replace(seen, pages=set(seen.pages)) for path, seen in self.items()})
 
     def knows(self, path: Path, text: str) -> bool:
         return not text or (path in self and self[path].is_whole and self[path].is_of(text))

@@ -71,6 +71,28 @@ class Undo:
         records = TurnFolder(self._store, turn_id).records()
         return list(dict.fromkeys(record.change.path for record in records))
 
+    def modules(self, turn_id: str) -> Iterator[tuple[Path, str, str]]:
+        """Each Python file that the turn wrote, with its text before and after."""
+        turn = TurnFolder(self._store, turn_id)
+        for change in _joined([record.change for record in turn.records()]):
+            for before, after in _texts(turn, change) if change.path.suffix == ".py" else ():
+                yield change.path, before or "", after
+
+    def count(self, turn_id: str) -> int:
+        """How many changes the turn has made so far."""
+        return len(TurnFolder(self._store, turn_id).records())
+
+    async def retract(self, turn_id: str, keep: int) -> bool:
+        """Take back all but a running turn's first `keep` changes, without trace. False if any remains."""
+        turn = TurnFolder(self._store, turn_id)
+        for record in reversed(turn.records()[keep:]):
+            try:
+                await self._take_back(turn, record.change)
+                record.file.unlink()
+            except (ToolError, OSError):
+                return False
+        return True
+
     def is_undone(self, turn_id: str) -> bool:
         """Whether `undo` has done all that it can for the turn."""
         return TurnFolder(self._store, turn_id).undo_mark.exists()

@@ -20,7 +20,7 @@ async def toolbox(project):
 def test_there_are_six_flat_tools_that_every_template_can_show(toolbox):
     assert {spec.name: list(spec.parameters["properties"]) for spec in toolbox.specs} == {
         "read": ["path", "offset", "limit"],
-        "write": ["path", "content"],
+        "write": ["path", "content", "merge"],
         "edit": ["path", "old", "new", "all"],
         "search": ["pattern", "path", "files", "semantic"],
         "python": ["code", "timeout"],

@@ -14,6 +14,7 @@ from pathlib import Path
 from types import CoroutineType
 from typing import Any, cast
 
+from codegem_jupyter.workspace.runner import cures
 from codegem_jupyter.workspace.runner.imports import enter_project, import_ahead
 from codegem_jupyter.workspace.runner.job import Job, receive_buffer
 from codegem_jupyter.workspace.runner.names import FILENAME
@@ -46,6 +47,7 @@ def main(path: list[str], slow_imports: list[str]) -> None:
         finally:
             report.show_open_figures()
     except Exception as error:  # noqa: BLE001
+        report.add_cures(cures.for_error(error, job.code, namespace))
         sys.exit(_short_traceback(error))
     finally:
         report.add("modules", [name for name in sys.modules if "." not in name])

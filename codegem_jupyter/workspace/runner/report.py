@@ -10,7 +10,8 @@ import json
 import os
 import sys
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +41,10 @@ class Report:
         entry = json.dumps({"kind": kind, "value": value, **details}, ensure_ascii=False)
         os.write(self._file, f"{entry}\n".encode(errors="replace"))
         return True
+
+    def add_cures(self, cures: Iterable[str]) -> None:
+        with suppress(Exception):  # they look at the user's objects, and must never hide the real outcome
+            self.add("cures", list(cures))
 
     def display(self, *values: Any) -> None:
         for value in values:

@@ -16,6 +16,7 @@ from codegem_jupyter.messages import JSONObject
 from codegem_jupyter.workspace.processes.commands import named_files
 from codegem_jupyter.workspace.processes.output import Output
 from codegem_jupyter.workspace.processes.process import Ending, in_thread
+from codegem_jupyter.workspace.runner import cures
 from codegem_jupyter.workspace.runner.interpreters import Interpreters
 from codegem_jupyter.workspace.runner.job import Copies, Job, send
 from codegem_jupyter.workspace.runner.names import names_needed, parse, strings, submodules_needed
@@ -37,6 +38,7 @@ class Run:
     files: set[Path] = field(default_factory=set)
     variables: list[str] = field(default_factory=list)
     left_out: dict[str, str] = field(default_factory=dict)  # the variables that were not copied, and why
+    cures: list[str] = field(default_factory=list)
 
 
 async def run_code(code: str, seconds: float, workspace: Workspace, interpreters: Interpreters) -> Run:
@@ -60,6 +62,8 @@ async def run_code(code: str, seconds: float, workspace: Workspace, interpreters
     run = Run(ending, output, files=set(files), variables=list(values), left_out=reasons)
     for entry in report:
         _take_in(entry, run, workspace, interpreters)
+    shown = {name: value for name, value in values.items() if name not in left_out}
+    run.cures += map(workspace.secrets.mask, cures.for_run(tree, run.output, ending.code == 0, held, shown))
     return run
 
 
@@ -125,5 +129,7 @@ def _take_in(entry: JSONObject, run: Run, workspace: Workspace, interpreters: In
             run.files.add(path)
         case "made":
             run.files.discard(Path(value).resolve())
+        case "cures":
+            run.cures += map(mask, value)
         case "modules":
             interpreters.expect(value)

@@ -1,6 +1,7 @@
 """A bounded look at a variable's contents, for when the user attaches it with `@name`."""
 
 import inspect
+import math
 import reprlib
 import sys
 from contextlib import suppress
@@ -9,6 +10,7 @@ from typing import Any
 
 from codegem_jupyter.workspace.variables.descriptions import describe
 from codegem_jupyter.workspace.variables.kinds import is_a
+from codegem_jupyter.workspace.variables.profiles import profile
 from codegem_jupyter.workspace.variables.tables import (
     LONGEST_SECRET,
     Mask,
@@ -20,21 +22,30 @@ from codegem_jupyter.workspace.variables.tables import (
 )
 
 MAX_ITEMS = 20
+FEW_CELLS = 40  # such a table is mostly a result, and no longer than its profile
 
 
-def sample(value: object, limit: int, mask: Mask) -> str:
+def sample(value: object, limit: int, mask: Mask, prompt: str = "") -> str:
     """The description of `value`, then its contents, in `limit` characters at most."""
     heading = describe(value)
     try:
+        if is_table(value):
+            return masked_start(_table(value, prompt, limit, mask), limit, mask)
         contents = _contents(value, max(limit - len(heading) - 1, 1), mask)
     except Exception as error:  # noqa: BLE001  # the user's own `__repr__` may raise anything
         contents = f"(showing it raised {type(error).__name__})"
     return masked_start(f"{heading}\n{contents}", limit, mask)
 
 
+def _table(table: Any, prompt: str, limit: int, mask: Mask) -> str:
+    if math.prod(table.shape) <= FEW_CELLS:
+        whole = f"{describe(table)}\n{table_text(masked_table(tabulate(table, FEW_CELLS), mask))}"
+        if len(whole) <= limit:
+            return whole
+    return profile(table, prompt, limit, mask)
+
+
 def _contents(value: Any, limit: int, mask: Mask) -> str:
-    if is_table(value):
-        return _rows_that_fit(value, limit, mask)
     if isinstance(value, str):
         return masked_start(value, limit, mask)
     if is_a(value, "numpy.ndarray"):
@@ -42,14 +53,6 @@ def _contents(value: Any, limit: int, mask: Mask) -> str:
     if inspect.isroutine(value) or inspect.isclass(value):
         return _source(value)
     return _MaskingRepr(limit, mask).repr(value)
-
-
-def _rows_that_fit(table: Any, limit: int, mask: Mask) -> str:
-    for rows in (20, 10, 4, 2):
-        text = table_text(masked_table(tabulate(table, rows), mask))
-        if len(text) <= limit:
-            break
-    return text
 
 
 def _source(value: Any) -> str:

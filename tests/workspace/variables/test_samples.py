@@ -32,8 +32,8 @@ class Broken:
 @pytest.mark.parametrize(
     ("value", "expected"),
     [
-        (pd.DataFrame({"n": range(1000)}), "n int64\n | n\n0 | 0\n1 | 1\n"),
-        (pd.DataFrame({"n": range(1000)}), "999 | 999\n[1,000 rows x 1 columns]"),
+        (pd.DataFrame({"n": [*range(999), None]}), "(1000, 1)\n'n' float64, 1 missing"),
+        (pd.DataFrame({"cost ": ["$1,200", "$35"] * 50}), "numbers held as text: '$1,200', '$35'"),
         (pd.Series([5], [("a", 1)], name="n"), "a, 1 | 5"),
         (pd.DataFrame(), "[0 rows x 0 columns]"),
         (pl.DataFrame({"tags": [["a", "b"]]}), "0 | ['a', 'b']"),
