@@ -40,7 +40,9 @@ class TerminalConsole(Console):
                 for label in captions.labels(event):
                     self._note(label, YELLOW)
             case TextDelta(text):
-                self._answer(text)
+                self._answer(
+                    text if sys.stdout.isatty() else ""
+                )  # a pipe must get no answer that is then rejected
             case Replied(reply):
                 self._answer(
                     reply.text[len(self._streamed) :] if reply.text.startswith(self._streamed) else ""

@@ -18,8 +18,9 @@ from codegem_jupyter.agent.user import Question, User
 from codegem_jupyter.errors import CodeGemError
 from codegem_jupyter.events import Notice, TurnFinished, TurnStarted
 from codegem_jupyter.folders import project_root
+from codegem_jupyter.messages import Request
 from codegem_jupyter.models import open_model
-from codegem_jupyter.models.base import Model
+from codegem_jupyter.models.base import Model, Primable
 from codegem_jupyter.sessions import catalogue
 from codegem_jupyter.sessions.conversation import Conversation
 from codegem_jupyter.sessions.turn_record import TurnRecord
@@ -115,7 +116,7 @@ class Agent:
             try:
                 await runner.run(turn.record, user)
             finally:
-                user.show(TurnFinished(turn.seconds, turn.usage))
+                user.show(TurnFinished(turn.seconds, turn.usage, turn.check))
         return turn
 
     async def saved_turn(self, prompt: Prompt) -> Turn | None:
@@ -173,6 +174,9 @@ class Agent:
             self.conversation.begin(
                 self.settings.model if "/" in self.settings.model else model.name, runner.system
             )
+            if isinstance(model, Primable):
+                async for event in model.prime(Request(self.conversation.system, (), self._tools.specs)):
+                    user.show(event)
             yield runner
         finally:
             self.busy = False

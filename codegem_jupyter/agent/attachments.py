@@ -7,16 +7,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from codegem_jupyter.agent.handover import fenced
 from codegem_jupyter.errors import CodeGemError
 from codegem_jupyter.messages import Image
 from codegem_jupyter.text import clipped
 from codegem_jupyter.tools.base import Outcome
 from codegem_jupyter.tools.read import Read
 from codegem_jupyter.workspace.variables import describe, sample
+from codegem_jupyter.workspace.variables.kinds import is_a
+from codegem_jupyter.workspace.variables.profiles import profile
+from codegem_jupyter.workspace.variables.tables import is_table
 from codegem_jupyter.workspace.workspace import Workspace
 
 ImageSource = str | os.PathLike[str] | Image
 MOST_ATTACHMENTS = 20
+LONGEST_PROFILE = 900
 _MENTION = re.compile(r'(?<![\w@])@(?:"([^"\n]+)"|([\w./~+-]+))')
 
 
@@ -27,29 +32,32 @@ class Attachments:
     files: list[Path] = field(default_factory=list)
     variables: list[str] = field(default_factory=list)
     unknown: list[str] = field(default_factory=list)  # `@words` that stayed text
+    plain: str = ""  # the prompt without the `@` signs, which a small model takes for Python
+    has_data: bool = False
 
 
 async def gather(prompt: str, images: Sequence[ImageSource], workspace: Workspace) -> Attachments:
     variables = workspace.namespace.variables() if workspace.namespace else {}
     attached = Attachments()
-    mentions = dict.fromkeys(quoted or bare.rstrip(".") for quoted, bare in _MENTION.findall(prompt))
+    mentions = dict.fromkeys(map(_word, _MENTION.finditer(prompt)))
     paths = [word for word in mentions if word not in variables and _is_file(workspace.cwd, word)]
     names = dict.fromkeys(word.partition(".")[0] for word in mentions if word not in paths)  # @df.price
-    attached.variables = [name for name in names if name in variables]
+    known = [name for name in names if name in variables]
     attached.unknown = [
         word for word in mentions if word not in paths and word.partition(".")[0] not in variables
     ]
-    if (count := len(paths) + len(attached.variables) + len(images)) > MOST_ATTACHMENTS:
+    if (count := len(paths) + len(known) + len(images)) > MOST_ATTACHMENTS:
         raise CodeGemError(f"The prompt has {count} attachments. Use at most {MOST_ATTACHMENTS}.")
     limit = min(workspace.output_limit, 2 * workspace.output_limit // max(count, 1))
 
-    for name in attached.variables:
-        attached.texts.append(f"@{name}:\n{await _sample(variables[name], limit, workspace)}")
+    attached.plain = _MENTION.sub(lambda found: found[0][_word(found) not in attached.unknown :], prompt)
+    for name in known:
+        await _add_variable(name, variables[name], limit, workspace, attached)
     for path in paths:
         outcome = await _read(path, workspace, attached)
         if len(outcome.text) > limit:
             workspace.forget_reads()  # cut short, so not seen in full
-        attached.texts.append(f"@{path}:\n{clipped(workspace.secrets.mask(outcome.text), limit)}")
+        attached.texts.append(fenced(path, clipped(workspace.secrets.mask(outcome.text), limit)))
     for image in images:
         if isinstance(image, Image):
             attached.images.append(image)
@@ -62,10 +70,29 @@ def _is_file(cwd: Path, word: str) -> bool:
     return os.path.isfile(cwd / os.path.expanduser(word))  # noqa: PTH111, PTH113 (these never raise)
 
 
-async def _sample(value: object, limit: int, workspace: Workspace) -> str:
-    if not workspace.settings.share_values:
-        return f"{describe(value)} (the user does not share values)"
-    return await asyncio.to_thread(sample, value, limit, workspace.secrets.mask)
+def _word(mention: re.Match[str]) -> str:
+    return mention[1] or mention[2].rstrip(".")
+
+
+async def _add_variable(
+    name: str, value: object, limit: int, workspace: Workspace, attached: Attachments
+) -> None:
+    if workspace.settings.share_values:
+        limit = min(limit, LONGEST_PROFILE) if is_table(value) else limit
+        text = await asyncio.to_thread(sample, value, limit, workspace.secrets.mask, attached.plain)
+    else:
+        text = f"{describe(value)} (the user does not share values)"
+    attached.texts.append(f"{name}: {text}")
+    attached.variables.append(name)
+    attached.has_data |= is_table(value) or is_a(value, "numpy.ndarray", "builtins.list")
+
+
+async def add_unmarked_table(name: str, table: object, workspace: Workspace, attached: Attachments) -> None:
+    """Only `@` sends values."""
+    mask = workspace.secrets.mask
+    text = await asyncio.to_thread(profile, table, attached.plain, LONGEST_PROFILE, mask, values=False)
+    attached.texts.append(f"{name}: {text}")
+    attached.variables.append(name)
 
 
 async def _read(path: str, workspace: Workspace, attached: Attachments) -> Outcome:

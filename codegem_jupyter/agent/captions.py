@@ -64,7 +64,7 @@ def footer(started: TurnStarted, finished: TurnFinished) -> str:
     if (usage := finished.usage).total:
         cached = f" ({usage.cached:,} cached)" if usage.cached else ""
         parts.append(f"{usage.prompt:,} tokens in{cached}, {usage.output + usage.thinking:,} out")
-    return " · ".join(parts)
+    return " · ".join([*parts, finished.check.replace("`", "")] if finished.check else parts)
 
 
 def file_list(paths: Iterable[Path], root: Path) -> str:

@@ -25,6 +25,7 @@ class Prompt:
     cell: str | None = None  # the prompt cell; running it again branches
     anew: bool = False  # leave every earlier turn out of the context
     context: str = ""  # for the model, but not part of what the user typed
+    failed_cell: str = ""  # the cell whose error it is about
 
     def digests(self, secrets: Secrets) -> dict[str, str]:
         """What an earlier turn must share with this prompt to be an answer to it."""

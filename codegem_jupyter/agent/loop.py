@@ -3,6 +3,7 @@
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import aclosing
 from dataclasses import replace
+from typing import Protocol
 
 from codegem_jupyter.agent.repeats import RepeatWatch
 from codegem_jupyter.errors import CodeGemError, ToolError
@@ -23,25 +24,50 @@ LAST_STEP = (
 )
 
 
+class Reviewer(Protocol):
+    """Has the last word on each step."""
+
+    is_over: bool
+
+    def mended(self, reply: Reply) -> Reply: ...
+
+    def after_calls(self, finished: Sequence[CallFinished], ran: bool) -> AsyncGenerator[Event, None]: ...
+
+    def on_answer(self, reply: Reply, *, may_retry: bool) -> AsyncGenerator[Event, None]: ...
+
+
 async def run_turn(
-    ask_model: AskModel, tools: Toolbox, approve: Approver, max_steps: int
+    ask_model: AskModel, tools: Toolbox, approve: Approver, review: Reviewer, max_steps: int
 ) -> AsyncGenerator[Event, None]:
     repeats = RepeatWatch()
     for step in range(max_steps):
         reply, is_last_chance = Reply(), 0 < step == max_steps - 1 or repeats.is_last_chance
         async with aclosing(ask_model(step, is_last_chance)) as events:
             async for event in events:
-                reply = event.reply if isinstance(event, Replied) else reply
-                yield event
-        if not reply.calls:
-            return
-        async with aclosing(_run_calls(reply.calls, tools, approve)) as events:
+                if isinstance(event, Replied):
+                    reply = review.mended(event.reply)
+                else:
+                    yield event
+        if reply.calls:
+            yield Replied(reply)
+            finished, ran = [], False
+            async with aclosing(_run_calls(reply.calls, tools, approve)) as events:
+                async for event in events:
+                    ran = ran or isinstance(event, CallStarted)
+                    if isinstance(event, CallFinished):
+                        finished.append(event)
+                        # Notes ride in a result: a message of their own would end the model's turn.
+                        note = repeats.warning(event) + (LAST_STEP if step == max_steps - 2 else "")
+                        event = replace(event, result=replace(event.result, text=event.result.text + note))
+                    yield event
+            verdict = review.after_calls(finished, ran)
+        else:
+            verdict = review.on_answer(reply, may_retry=step < max_steps - 1)
+        async with aclosing(verdict) as events:
             async for event in events:
-                if isinstance(event, CallFinished):
-                    # Notes ride in a result: a message of their own would end the model's turn.
-                    note = repeats.warning(event) + (LAST_STEP if step == max_steps - 2 else "")
-                    event = replace(event, result=replace(event.result, text=event.result.text + note))
                 yield event
+        if review.is_over:
+            return
         repeats.end_step()
     raise CodeGemError(
         f"Stopped after {counted(max_steps, 'step')}. Ask the agent to go on, or raise the setting max_steps."

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from codegem_jupyter.events import CallFinished, Event, Replied, TurnFinished, TurnStarted
-from codegem_jupyter.messages import JSONObject, Reply, ToolResult, Usage
+from codegem_jupyter.messages import JSONObject, Reply, Usage
 from codegem_jupyter.sessions.conversation import Conversation
 from codegem_jupyter.sessions.turn_record import Status, TurnRecord
 from codegem_jupyter.text import one_line
@@ -41,12 +41,18 @@ class Turn:
 
     @property
     def replies(self) -> list[Reply]:
-        return [message for message in self.record.messages if isinstance(message, Reply)]
+        return self.record.replies
 
     @property
     def text(self) -> str:
         """The model's final answer."""
-        return replies[-1].text if (replies := self.replies) else ""
+        shown = (event.reply.text for event in reversed(self.record.events) if isinstance(event, Replied))
+        return next(shown, "")
+
+    @property
+    def check(self) -> str:
+        """What checking the turn's changes showed; empty if it changed no code."""
+        return self.record.check
 
     @property
     def calls(self) -> "pd.DataFrame":
@@ -69,7 +75,7 @@ class Turn:
 
     @property
     def finished_calls(self) -> list[CallFinished]:
-        return [event for event in self.events() if isinstance(event, CallFinished)]
+        return [event for event in self.record.events if isinstance(event, CallFinished)]
 
     @property
     def usage(self) -> Usage:
@@ -97,13 +103,8 @@ class Turn:
     def events(self, *, saved: bool = False) -> Iterator[Event]:
         """The turn once more, for a front end to show."""
         yield TurnStarted(self.prompt, self.model, self.scripted, self.record.time if saved else None)
-        for message in self.record.messages:
-            if isinstance(message, Reply):
-                calls = iter(message.calls)
-                yield Replied(message)
-            elif isinstance(message, ToolResult):
-                yield CallFinished(next(calls), message)
-        yield TurnFinished(self.seconds, self.usage)
+        yield from self.record.events
+        yield TurnFinished(self.seconds, self.usage, self.check)
 
     def _request_usages(self) -> list[Usage]:
         return [each.usage for each in self.replies] + [each.usage for each in self.record.compactions]

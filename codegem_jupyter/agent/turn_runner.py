@@ -1,6 +1,7 @@
 """One turn from start to end: brief the model, run the loop, and log each event before the next happens."""
 
 import asyncio
+from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from functools import partial
 
@@ -8,15 +9,22 @@ from codegem_jupyter.agent import attachments, captions, freshness
 from codegem_jupyter.agent.approvals import approve
 from codegem_jupyter.agent.attachments import Attachments
 from codegem_jupyter.agent.briefing import Briefing, digest, named_in
+from codegem_jupyter.agent.checker import Checker
+from codegem_jupyter.agent.checks import gist
+from codegem_jupyter.agent.evidence import calls_of
+from codegem_jupyter.agent.goal import Goal, tables_meant
+from codegem_jupyter.agent.handover import Handover, project_files
 from codegem_jupyter.agent.host import Host, Prompt
 from codegem_jupyter.agent.inserted_cells import InsertionTracker
-from codegem_jupyter.agent.loop import run_turn
+from codegem_jupyter.agent.intent import Intent, read_intent
+from codegem_jupyter.agent.loop import Approver, run_turn
 from codegem_jupyter.agent.prompt import system_prompt
+from codegem_jupyter.agent.review import Review
 from codegem_jupyter.agent.user import User
 from codegem_jupyter.agent.window import Window
 from codegem_jupyter.errors import CodeGemError
-from codegem_jupyter.events import CallFinished, CallStarted, Event, Replied
-from codegem_jupyter.messages import Reply, UserMessage
+from codegem_jupyter.events import CallFinished, CallStarted, Checked, Event, Rejected, Replied
+from codegem_jupyter.messages import JSONObject, UserMessage
 from codegem_jupyter.models.base import Model
 from codegem_jupyter.sessions.conversation import Conversation
 from codegem_jupyter.sessions.turn_record import Compaction, Status, TurnRecord
@@ -42,22 +50,32 @@ class TurnRunner:
         parent, dropped = self._conversation.branching_point(prompt.cell, anew=prompt.anew)
         if dropped:
             self._workspace.forget_reads()
+        known, intent = parent.told if parent else {}, read_intent(prompt.text.replace("@", ""))
         self._attached = await attachments.gather(prompt.text, prompt.images, self._workspace)
+        tables = await self._add_tables(prompt.text, intent, known)
+        self._goal = Goal.of(
+            intent,
+            await project_files(self._workspace),
+            self._workspace,
+            has_data=bool(tables) or self._attached.has_data,
+            failed_cell=prompt.failed_cell,
+        )
         if self._attached.images and not self._model.capabilities.vision:
             raise CodeGemError(
                 f"{self._model.name} cannot see images. Remove them, or use a model with vision."
             )
 
-        known = parent.told if parent else {}
-        briefing = Briefing(self._workspace, known, prompt.text)
+        is_brief = self._goal.is_about_data and self._model.capabilities.small
+        briefing = Briefing(self._workspace, known, prompt.text, self._attached.variables, brief=is_brief)
         news = self._news(dropped)
         instructions = self._newer_instructions(known.get("system", digest(self._conversation.system)))
         sections = [instructions, *news, briefing.text, *self._attached.texts, prompt.context]
 
         mask = self._workspace.secrets.mask
         context = mask("\n\n".join(filter(None, sections)))
-        request = UserMessage(mask(prompt.text), context, tuple(self._attached.images))
-        told = briefing.told | {"news": news, "system": digest(self.system)}
+        plain = mask(self._attached.plain) if self._attached.plain != prompt.text else ""
+        request = UserMessage(mask(prompt.text), context, tuple(self._attached.images), plain)
+        told = briefing.told | {"news": news, "system": digest(self.system), "tables": tables}
         told |= prompt.digests(self._workspace.secrets)
         earlier = self._conversation.attempt(prompt.cell) if prompt.cell else None
         if self._host.editor:
@@ -67,11 +85,12 @@ class TurnRunner:
     async def run(self, turn: TurnRecord, user: User) -> None:
         settings = self._workspace.settings
         approver = partial(approve, mode=settings.mode, user=user, trusted=self._host.trusted)
+        small = self._model.capabilities.small
+        self._checker = Checker(self._goal, self._tools, approver, self._workspace, small=small)
         self._workspace.editor = self._tracker
         try:
             await self._tools.begin_turn()
-            loop = run_turn(self.window(turn).ask, self._tools, approver, settings.max_steps)
-            async with aclosing(loop) as events:
+            async with aclosing(self._work(turn, approver)) as events:
                 async for event in events:
                     self._log(turn, event)
                     user.show(event)
@@ -86,6 +105,46 @@ class TurnRunner:
         finally:
             self._workspace.editor = self._host.editor
         await self._end(turn, "done", used)
+
+    async def _work(self, turn: TurnRecord, approver: Approver) -> AsyncGenerator[Event, None]:
+        async for event in self._checker.look_first():
+            yield event
+        await self._hand_over(turn)
+        review = Review(self._goal, self._checker, turn, self._conversation, self._workspace, self._model)
+        ask_model = partial(self.window(turn).ask, review.guided)
+        loop = run_turn(ask_model, self._tools, approver, review, self._workspace.settings.max_steps)
+        async with aclosing(loop) as events:
+            async for event in events:
+                yield event
+
+    async def _add_tables(self, prompt: str, intent: Intent, known: JSONObject) -> list[str]:
+        """Attach the tables that the prompt is about, whether or not it marks them with `@`."""
+        workspace, attached = self._workspace, self._attached
+        variables = workspace.namespace.variables() if workspace.namespace else {}
+        tables = tables_meant(prompt, intent, variables, known.get("tables", ()))
+        for name in tables:
+            if name not in attached.variables and workspace.settings.share_values:
+                await attachments.add_unmarked_table(name, variables[name], workspace, attached)
+        return tables
+
+    async def _hand_over(self, turn: TurnRecord) -> None:
+        goal, verdict, small = self._goal, self._checker.verdict, self._model.capabilities.small
+        is_about_code = (
+            not goal.is_about_data and not goal.failed_cell and (goal.intent.names_code or goal.is_about_work)
+        )
+        handover = Handover(self._workspace, goal.names, small=small)
+        query = f"{turn.request.prompt} {gist(verdict.output) if verdict else ''}"
+        await handover.gather(goal.intent, query, self._attached.files, searches=is_about_code)
+        self._attached.files += handover.files
+        listing = handover.listing() if is_about_code or handover.texts else ""
+        is_listed = any(listing in each.request.context for each in turn.lineage())
+        sections = [
+            "" if is_listed else listing,
+            *handover.texts,
+            verdict.report(brief=small) if verdict else "",
+        ]
+        if text := "\n\n".join(filter(None, sections)):
+            self._conversation.add_context(turn, self._workspace.secrets.mask(text))
 
     def window(self, turn: TurnRecord) -> Window:
         def pinned() -> str:
@@ -109,20 +168,25 @@ class TurnRunner:
         match event:
             case Replied(reply):
                 self._conversation.add_reply(turn, reply)
+            case Rejected(reason, reply=reply):
+                self._conversation.add_rejected(turn, reason, reply)
+            case Checked(call, result):
+                self._conversation.add_check(turn, call, result)
             case CallStarted(call):
                 self._conversation.start_call(turn, call)
             case CallFinished(_, result):
                 self._conversation.add_result(turn, result)
 
     async def _end(self, turn: TurnRecord, status: Status, used: dict[str, str | None]) -> None:
-        self._conversation.end_turn(turn, status, used, self._tracker.inserted if self._tracker else {})
+        inserted = self._tracker.inserted if self._tracker else {}
+        self._conversation.end_turn(turn, status, used, inserted, self._checker.summary())
         changed = self._workspace.undo.changed(turn.id)
         self._conversation.add_left(await freshness.of_changes(changed, self._workspace))
 
     async def _rests_on(self, turn: TurnRecord) -> dict[str, str | None]:
         """Fingerprints of all that the answer used, and of what its prompt mentioned in vain."""
         workspace, tools, attached = self._workspace, self._tools, self._attached
-        calls = [call for message in turn.messages if isinstance(message, Reply) for call in message.calls]
+        calls = [each.call for each in calls_of([turn])]
         files = {
             *tools.files_used,
             *attached.files,

@@ -41,16 +41,23 @@ class Window:
         self._fixed_tokens = _tokens(system + json.dumps([vars(tool) for tool in tools]))
         self._correction = 1.0
         self._rebuild()
-        if turn.parent and not turn.parent.compactions and isinstance(last := self._earlier[-1], Reply):
+        if (
+            turn.parent
+            and not turn.parent.compactions
+            and isinstance(last := self._earlier[-1], Reply)
+            and last.context_tokens
+        ):
             self._believe(last.context_tokens + _size(turn.messages))
 
-    async def ask(self, step: int, must_answer: bool) -> AsyncGenerator[Event, None]:
+    async def ask(
+        self, guide: Callable[[Request], Request], step: int, must_answer: bool
+    ) -> AsyncGenerator[Event, None]:
         for retries_left in reversed(range(OVERFLOW_RETRIES + 1)):
             self._take_new_messages()
             if self._size > self._room:
                 yield Progress("Compacting the conversation")
                 yield await self.compact()
-            request = Request(self._system, tuple(self._shown), self._tools, step, must_answer)
+            request = guide(Request(self._system, tuple(self._shown), self._tools, step, must_answer))
             try:
                 async with aclosing(self._model.stream(request)) as events:
                     async for event in events:
@@ -135,9 +142,11 @@ class Window:
         self._compaction = Compaction(latest.shortened, latest.start, latest.opening)
         self._shown = _view(self._branch(), self._compaction)
         self._size = _size(self._shown)
-        self._taken = len(self._turn.messages)
+        self._taken, self._revision = len(self._turn.messages), self._turn.revision
 
     def _take_new_messages(self) -> None:
+        if self._revision != self._turn.revision:
+            self._rebuild()
         new = self._turn.messages[self._taken :]
         self._shown += new
         self._size += _size(new)

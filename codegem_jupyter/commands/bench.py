@@ -34,4 +34,6 @@ def _in_words(score: Score) -> str:
         facts += f", {score.pass_rate:.0%} (95% interval {score.low:.0%} to {score.high:.0%})"
         facts += f". A run took {score.seconds:.1f} s, {score.steps:.1f} steps and {score.tokens:,.0f} tokens"
         facts += f", for ${score.cost:.4f}" if score.cost else ""
+        if score.invented is not None:
+            facts += f". Invented figures: {score.invented}; false claims: {score.false_claims}"
     return f"{facts}. {score.note}".strip()

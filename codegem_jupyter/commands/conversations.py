@@ -49,10 +49,9 @@ async def usage(desk: Desk, user: User, *, session: str | None = None) -> Table:
 
 async def record(desk: Desk, user: User, file: str, *, session: str | None = None) -> str:
     agent = desk.latest(session)
-    messages = [message for turn in agent.turns for message in turn.record.messages]
-    if not messages:
+    if not agent.turns:
         raise CodeGemError("There is nothing to record: the conversation is empty.")
-    save_recording(Path(file).expanduser(), messages)
+    save_recording(Path(file).expanduser(), [(turn.prompt, turn.replies) for turn in agent.turns])
     return f"Saved {counted(len(agent.turns), 'turn')}. Play them with the model replay/{file}."
 
 

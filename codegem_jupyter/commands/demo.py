@@ -17,7 +17,7 @@ from codegem_jupyter.commands.desk import Desk
 from codegem_jupyter.errors import CodeGemError
 from codegem_jupyter.events import Event, Notice, Progress, TurnStarted
 from codegem_jupyter.folders import state_folder
-from codegem_jupyter.models.catalogue import CATALOGUE
+from codegem_jupyter.models.catalogue import CATALOGUE, REFERENCE
 from codegem_jupyter.models.choice import first_available
 from codegem_jupyter.settings import Settings
 from codegem_jupyter.text import counted
@@ -34,14 +34,18 @@ async def demo(desk: Desk, user: User, *, model: str | None = None) -> str:
     settings = desk.settings(model=model, max_steps=MOST_STEPS, **UNATTENDED)
     settings = settings.updated({"model": await first_available(settings, desk.root)})
     user.show(Notice(f"Demo, on a temporary copy of a sample shop.\nPrompt: {task.prompts[0]}"))
-    if settings.model != SCRIPTED:
+    candidates = [] if settings.model == SCRIPTED else [settings.model, f"embedded/{REFERENCE}"]
+    for name in dict.fromkeys(candidates):
+        settings = settings.updated({"model": name})
         user.show(Notice(f"Using {_described(settings)}. Its commands run without asking."))
         try:
             return await _repair(task, settings, user)
         except NoModelError as error:
             if model:
                 raise
-            user.show(Notice(f"{error}\nWith no model, a recording plays. The tools and tests are real."))
+            user.show(Notice(str(error)))
+    if candidates:
+        user.show(Notice("With no model, a recording plays. The tools and tests are real."))
     verdict = await _repair(task, replace(settings, model=SCRIPTED), user)
     return f"{verdict}\nThat was a scripted replay. `doctor` tells you how to get a model."
 

@@ -24,6 +24,10 @@ class KernelDesk(Desk, ABC):
         """The last exception's traceback, the cell that raised it, and the cells that it depends on."""
 
     @abstractmethod
+    def failed_cell(self) -> str:
+        """The id of the cell that raised it, where the editor gives one."""
+
+    @abstractmethod
     def reload_modules(self) -> str: ...
 
     @abstractmethod
@@ -32,7 +36,7 @@ class KernelDesk(Desk, ABC):
 
 async def fix(desk: KernelDesk, user: User, *, cell: str | None = None, **flags: Any) -> Turn | str:
     if error := desk.last_error():
-        return await run(desk, user, FIX, cell=cell, context=error, **flags)
+        return await run(desk, user, FIX, cell=cell, context=error, failed_cell=desk.failed_cell(), **flags)
     # In Restart & Run All the error is gone, because it was fixed.
     home = desk.bookmark.prompts.get(cell or "") if desk.is_first_run(cell) else None
     saved = home and await desk.show_saved(desk.agent(home), Prompt(FIX, cell=cell), user)

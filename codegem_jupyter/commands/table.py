@@ -87,7 +87,7 @@ _COMMANDS = (
     Command("models", "", "List the models within reach.", "models"),
     Command("use", "MODEL", "Choose this project's model.", "models"),
     Command("doctor", "", "Check the set-up, and name the cure for each fault.", "models"),
-    Command("download", "NAME", "Download a Gemma GGUF, with an Ollama Modelfile.", "models"),
+    Command("download", "NAME", "Download a model as GGUF, with an Ollama Modelfile.", "models"),
     Command("sessions", "", "List this project's conversations.", "conversations"),
     Command("resume", "NAME", "Go on with a conversation.", "conversations"),
     Command(

@@ -25,10 +25,11 @@ async def run(
     image: Sequence[ImageSource] = (),
     cell: str | None = None,
     context: str = "",
+    failed_cell: str = "",
 ) -> Turn:
     if auto and mode not in (None, "auto"):
         raise CodeGemError(f"--auto contradicts --mode {mode}. Give one of them.")
-    asked = Prompt(prompt, image, cell, new, context)
+    asked = Prompt(prompt, image, cell, new, context, failed_cell)
     return await desk.ask(asked, user, model=model, mode="auto" if auto else mode, session=session)
 
 

@@ -70,6 +70,9 @@ class Assistant(KernelDesk):
         mask = Secrets.find(self.root, working_directory()).mask
         return self._failures.report(cell, mask, share_values=self.settings().share_values)
 
+    def failed_cell(self) -> str:
+        return self._failures.latest or ""
+
     def reload_modules(self) -> str:
         return self._modules.reload(self.shell.user_ns)
 

@@ -44,9 +44,13 @@ class Failures:
                 traceback.TracebackException.from_exception(error), type(error).__name__, source
             )
 
+    @property
+    def latest(self) -> str | None:
+        return next(reversed(self._by_cell), None)
+
     def report(self, cell: str | None, mask: Callable[[str], str], *, share_values: bool) -> str | None:
         """About `cell`, or else about the one that failed last and has not run well since."""
-        cell = cell or next(reversed(self._by_cell), None)
+        cell = cell or self.latest
         if (failure := self._by_cell.get(cell)) is None:
             return None
         error, kind, source = failure

@@ -10,6 +10,7 @@ from codegem_jupyter.jupyter.completion import magic_matcher
 from codegem_jupyter.jupyter.config import CodeGem
 from codegem_jupyter.jupyter.failures import failures_of
 from codegem_jupyter.jupyter.verbatim import keep_prompts_verbatim
+from codegem_jupyter.jupyter.warming import warm_soon
 
 HELP = f"""Ask the coding agent, or give it a command.
 
@@ -47,3 +48,4 @@ def register(shell: InteractiveShell) -> None:
     shell.configurables.append(CodeGem(shell))
     shell.Completer.custom_matchers.append(magic_matcher(shell))
     failures_of(shell)
+    shell.events.register("post_run_cell", lambda _: warm_soon(shell))

@@ -9,12 +9,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from codegem_jupyter.errors import CodeGemError
+from codegem_jupyter.events import Checked, Rejected
 from codegem_jupyter.messages import JSONObject, Reply, ToolCall, ToolResult, UserMessage
 from codegem_jupyter.sessions import records
 from codegem_jupyter.sessions.log import Log
 from codegem_jupyter.sessions.turn_record import Compaction, Status, TurnRecord
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Conversation:
@@ -109,15 +110,34 @@ class Conversation:
     def add_result(self, turn: TurnRecord, result: ToolResult) -> None:
         self._write("result", turn=turn.id, result=records.to_json(result))
 
+    def add_context(self, turn: TurnRecord, text: str) -> None:
+        self._write("context", turn=turn.id, text=text)
+
+    def add_feedback(self, turn: TurnRecord, text: str, keep: int | None) -> None:
+        self._write("feedback", turn=turn.id, text=text, keep=keep)
+
+    def add_rejected(self, turn: TurnRecord, reason: str, reply: Reply) -> None:
+        self._write("rejected", turn=turn.id, reason=reason, reply=records.to_json(reply))
+
+    def add_check(self, turn: TurnRecord, call: ToolCall, result: ToolResult) -> None:
+        self._write("check", turn=turn.id, call=records.to_json(call), result=records.to_json(result))
+
     def add_compaction(self, turn: TurnRecord, compaction: Compaction) -> None:
         self._write("compaction", turn=turn.id, compaction=records.to_json(compaction))
 
     def end_turn(
-        self, turn: TurnRecord, status: Status, used: Mapping[str, str | None], inserted: Mapping[str, str]
+        self,
+        turn: TurnRecord,
+        status: Status,
+        used: Mapping[str, str | None],
+        inserted: Mapping[str, str],
+        check: str = "",
     ) -> None:
         turn.close_calls()  # even if the disk is full, the history in memory must stay valid
         seconds = round(time.time() - turn.time, 3)
-        self._write("end", turn=turn.id, status=status, seconds=seconds, used=used, inserted=inserted)
+        self._write(
+            "end", turn=turn.id, status=status, seconds=seconds, used=used, inserted=inserted, check=check
+        )
 
     def add_left(self, fingerprints: Mapping[str, str | None]) -> None:
         """Note how the newest turn, or an undo after it, has left the files and cells that it changed."""
@@ -171,7 +191,7 @@ class Conversation:
                 _apply_to_turn(self.turns[record["turn"]], record)
 
 
-def _apply_to_turn(turn: TurnRecord, record: JSONObject) -> None:
+def _apply_to_turn(turn: TurnRecord, record: JSONObject) -> None:  # noqa: C901
     match record["kind"]:
         case "reply":
             turn.add_reply(records.reply(record["reply"]))
@@ -179,10 +199,19 @@ def _apply_to_turn(turn: TurnRecord, record: JSONObject) -> None:
             turn.start_call(record["call"])
         case "result":
             turn.add_result(records.result(record["result"]))
+        case "context":
+            turn.add_context(record["text"])
+        case "feedback":
+            turn.add_feedback(record["text"], record["keep"])
+        case "rejected":
+            turn.events.append(Rejected(record["reason"], reply=records.reply(record["reply"])))
+        case "check":
+            turn.events.append(Checked(ToolCall(**record["call"]), records.result(record["result"])))
         case "compaction":
             turn.compactions.append(records.compaction(record["compaction"]))
         case "end":
             turn.status, turn.seconds = record["status"], record["seconds"]
             turn.used, turn.inserted = dict(record["used"]), dict(record["inserted"])
+            turn.check = record.get("check", "")
         case "left":
             turn.left.append(dict(record["fingerprints"]))

@@ -1,9 +1,10 @@
 """One prompt and all that came of it, as the log holds it."""
 
 from collections import deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from codegem_jupyter.events import CallFinished, Rejected, Replied
 from codegem_jupyter.messages import JSONObject, Message, Reply, ToolCall, ToolResult, Usage, UserMessage
 
 Status = Literal["done", "failed", "stopped"]
@@ -34,7 +35,12 @@ class TurnRecord:
     cell: str | None = None
     told: JSONObject = field(default_factory=dict)  # what the model knew of the kernel as the turn began
 
-    messages: list[Message] = field(init=False, repr=False)
+    messages: list[Message] = field(init=False, repr=False)  # as the model sees it
+    events: list[Replied | Rejected | CallFinished] = field(
+        default_factory=list, repr=False
+    )  # as it was shown
+    revision: int = 0  # how often `messages` has changed other than by growing
+    check: str = ""  # what checking its changes showed
     compactions: list[Compaction] = field(default_factory=list)
     status: Status = "stopped"
     seconds: float = 0
@@ -51,13 +57,31 @@ class TurnRecord:
     def add_reply(self, reply: Reply) -> None:
         self.close_calls()
         self.messages.append(reply)
+        self.events.append(Replied(reply))
         self.open_calls.extend(reply.calls)
+
+    def add_context(self, text: str) -> None:
+        context = "\n\n".join(filter(None, [self.request.context, text]))
+        self.request = self.messages[0] = replace(self.request, context=context)
+        self.revision += 1
+
+    def add_feedback(self, text: str, keep: int | None) -> None:
+        """CodeGem's own words to the model, after the first `keep` messages or after all."""
+        self.close_calls()
+        if keep is not None:
+            del self.messages[max(keep, 1) :]
+            self.revision += 1
+        if text:
+            self.messages.append(UserMessage("", text))
 
     def add_result(self, result: ToolResult) -> None:
         if any(call.id == result.call_id for call in self.open_calls):
             self.close_calls(before=result.call_id)
-            self.open_calls.popleft()
-            self.messages.append(result)
+            self._answer_call(result)
+
+    def _answer_call(self, result: ToolResult) -> None:
+        self.messages.append(result)
+        self.events.append(CallFinished(self.open_calls.popleft(), result))
 
     def start_call(self, call_id: str) -> None:
         self.close_calls(before=call_id)
@@ -66,10 +90,15 @@ class TurnRecord:
     def close_calls(self, before: str | None = None) -> None:
         """Answer the calls whose result never came: servers refuse a history with an open call."""
         while self.open_calls and self.open_calls[0].id != before:
-            call = self.open_calls.popleft()
+            call = self.open_calls[0]
             text = UNCERTAIN if call.id == self.running else NOT_RUN
-            self.messages.append(ToolResult(call.id, call.name, text, failed=True))
+            self._answer_call(ToolResult(call.id, call.name, text, failed=True))
         self.running = None
+
+    @property
+    def replies(self) -> list[Reply]:
+        """All of them, also those that the model no longer sees."""
+        return [event.reply for event in self.events if not isinstance(event, CallFinished)]
 
     def lineage(self) -> "list[TurnRecord]":
         """The branch that ends in this turn, oldest first."""

@@ -100,7 +100,7 @@ def test_mentions_attach_variables_and_files_and_leave_other_words(project, ask)
     prompt = 'See @sales.units, @"my notes.txt" and @a.py. Mail me@sales or use @property @' + "x" * 5000
     told = ask(prompt)
     assert all(text in told for text in ("Kamchatka", "From the notes", "from_the_module"))
-    assert told.endswith(prompt)
+    assert 'See sales.units, "my notes.txt" and a.py. Mail me@sales or use @property @xxx' in told
 
 
 def test_share_values_off_closes_mentions_and_python(ask, fake_openai):

@@ -16,10 +16,10 @@ def agent(project, fake_openai):
 
 def test_a_turn_reads_edits_and_answers(project, fake):
     (project / "a.py").write_text("x = 1\n")
-    fake.play(call("read", path="a.py"), call("edit", path="a.py", old="1", new="2"), "Now it is 2.")
+    fake.play(call("read", path="a.py"), call("edit", path="a.py", old="1", new="2"), "It is 2.")
     with Agent(**fake.settings) as agent:
         turn = agent.run("Make it 2")
-        assert (turn.text, list(turn.calls.tool)) == ("Now it is 2.", ["read", "edit"])
+        assert (turn.text.splitlines()[0], list(turn.calls.tool)) == ("It is 2.", ["read", "edit"])
         assert "-x = 1\n+x = 2" in turn.diff
         assert turn.usage.prompt > turn.usage.output > 0
         assert agent.undo().restored == [project / "a.py"]

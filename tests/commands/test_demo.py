@@ -27,6 +27,7 @@ def test_without_a_model_it_says_why_and_plays_the_recording(demo):
     told = [
         "Using embedded/gemma-4-e2b, after a download of 3.3 GB",
         "Cannot reach Hugging Face",
+        "embedded/smollm3-3b",
         "Scripted replay",
     ]
     places = [err.index(words) for words in (*told, "✗ bash", "+    return round(price * (1", "✓ bash")]
@@ -54,7 +55,9 @@ def test_it_says_so_before_using_a_key(demo, fake_gemini, monkeypatch):
 
 def test_a_claim_of_success_is_no_repair(demo, fake_ollama, monkeypatch):
     monkeypatch.setenv("OLLAMA_HOST", fake_ollama.root)
-    fake_ollama.play(call("edit", path="tests/test_pricing.py", old="72", new="70"), "All tests pass.")
+    fake_ollama.play(
+        call("edit", path="tests/test_pricing.py", old="72", new="70"), *["All tests pass."] * 10
+    )
     status, _, err = demo()
     assert (status, "✗ Not repaired" in err, "replay" in err) == (1, True, False)
 

@@ -21,20 +21,19 @@ def execute(settings, *sources):
 
 
 @pytest.mark.parametrize("server", ["fake_gemini", "forced_llamacpp", "forced_ollama"])
-def test_a_cell_reads_edits_and_passes_pytest(project, request, server):
+def test_a_cell_sees_the_failure_edits_and_passes_pytest(project, request, server):
     server = request.getfixturevalue(server)
     (project / "calc.py").write_text("def add(a, b):\n    return a - b\n")
     (project / "test_calc.py").write_text(
         "from calc import add\n\ndef test_add():\n    assert add(1, 2) == 3\n"
     )
     server.play(
-        call("read", path="calc.py"),
         call("edit", path="calc.py", old="a - b", new="a + b"),
         call("bash", command="pytest -q"),
         "Fixed",
     )
     saved = execute(server.settings, "%%codegem --auto\nThe test fails. Fix it.")
-    for shown in ("✓ read calc.py", "+    return a + b", "✓ bash pytest -q · 1 passed", "Fixed", "tokens in"):
+    for shown in ("1 failed", "+    return a + b", "✓ bash pytest -q · 1 passed", "Fixed", "tokens in"):
         assert shown in saved
 
 

@@ -124,7 +124,7 @@ def test_a_second_writer_forks_and_says_so(project, recording):
 def test_a_newer_format_is_refused_untouched(project):
     path = catalogue.path_of(project, "future")
     path.parent.mkdir(parents=True)
-    path.write_text(content := json.dumps({"kind": "conversation", "format": 2}))
+    path.write_text(content := json.dumps({"kind": "conversation", "format": 3}))
     with pytest.raises(CodeGemError, match="Upgrade"):
         Agent(session="future")
     assert path.read_text() == content

@@ -15,6 +15,7 @@ from codegem_jupyter.jupyter.panel.entry import Entry
 from codegem_jupyter.jupyter.panel.errand import Errand, explained
 from codegem_jupyter.jupyter.panel.feed import Feed
 from codegem_jupyter.jupyter.panel.status import Status
+from codegem_jupyter.jupyter.warming import warm_soon
 from codegem_jupyter.messages import Image, JSONObject
 
 # Tells the events of the panel's own turn from those of a cell's.
@@ -62,6 +63,8 @@ class Chat:
                 await orders.insert_cell(self._assistant, source)
             case {"kind": "stop"}:
                 self._stop()
+            case {"kind": "typing"}:
+                warm_soon(self._assistant.shell)
             case {"kind": "refresh"}:
                 self._refresh()
             case {"kind": "send" | "command" | "undo" | "new" | "mode"}:

@@ -31,6 +31,7 @@ async def typed(assistant: Assistant, text: str, images: Sequence[Image], cell: 
         order.options["image"] = [*order.options.get("image", ()), *images]
     if cell:
         order.options["context"] = await _about(assistant, cell)
+        order.options["failed_cell"] = cell if assistant.last_error(cell) else ""
     return order
 
 

@@ -60,6 +60,7 @@ class Panel {
       (action) => this.#submit(action),
       (text) => this.#alert(text),
     );
+    this.composer.text.addEventListener("focus", () => send({ kind: "typing" }));
     this.node = this.#layout();
     model.on("msg:custom", (update) => (update.view ?? this.id) === this.id && this.#receive(update));
     this.feed.load();

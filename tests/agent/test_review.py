@@ -1,0 +1,256 @@
+"""Computed figures, checked changes and fresh tries, with scripted replies and real tools."""
+
+import json
+
+import pandas as pd
+import pytest
+from support.own_task import FIXED, TEST, write_all
+from support.script import call
+from support.watcher import Watcher
+
+from codegem_jupyter import Agent
+from codegem_jupyter.agent.approvals import DENY
+from codegem_jupyter.agent.host import Host
+from codegem_jupyter.events import Replied
+
+BROKEN = '"""Arithmetic."""\n\n\ndef double(number):\n    return 2 + number - 2\n'
+REPAIR = "`python -m unittest` fails. Fix maths.py."
+MEAN = call("python", code="print(sales.units.mean())")
+
+
+class Kernel:
+    def variables(self):
+        return {
+            "sales": pd.DataFrame({"region": ["N", "S", "S"], "units ": [1, 2, 4], "units": [40, 31, 27]})
+        }
+
+    def recent_cells(self):
+        return []
+
+
+@pytest.fixture
+def ask(project, fake_openai):
+    """Runs a turn on the replies given, in a project with a failing test."""
+    write_all(project, {"maths.py": BROKEN, "test_maths.py": TEST})
+
+    def ask(prompt, *replies, user=None, **settings):
+        fake_openai.play(*replies)
+        settings = fake_openai.settings | {"mode": "auto"} | settings
+        with Agent(**settings, session="work", host=Host(Kernel())) as agent:
+            return (user or Watcher()).run(agent, prompt)
+
+    return ask
+
+
+def sent(server, number=-1):
+    return json.dumps(server.requests[number]["messages"][1:])
+
+
+def file(body, name="maths.py"):
+    return f"File: {name}\n```python\n{body}```"
+
+
+def returning(expression):
+    return file(f"def double(number):\n    return {expression}\n")
+
+
+def test_an_invented_figure_is_sent_back_and_never_shown(ask, fake_openai):
+    user = Watcher()
+    turn = ask("What is the mean of units in @sales?", "It is 35.5.", MEAN, "It is 32.67.", user=user)
+    assert turn.text == "It is 32.67."
+    assert [event.reply.text for event in user.events if isinstance(event, Replied)] == ["", "It is 32.67."]
+    assert "no result has its 35.5" in sent(fake_openai)
+
+
+def test_a_figure_that_is_invented_twice_is_no_finding(ask):
+    assert "35.5" not in ask("What is the mean of units in @sales?", "It is 35.5.", "It is 35.5.").text
+    turn = ask("And the median?", MEAN, "The mean is 32.67, the median 30.5.", "32.67, and the median 30.5.")
+    assert turn.text.startswith("32.67, and the median [not computed].")
+
+
+def test_figures_from_made_up_data_do_not_count(ask):
+    made_up = call(
+        "python", code="import pandas as pd\nsales = pd.DataFrame({'u': [71, 72]})\nprint(sales.u.mean())"
+    )
+    assert "71.5" not in ask("The mean of @sales?", made_up, "It is 71.5.", "It is 71.5.").text
+
+
+@pytest.mark.parametrize(
+    ("prompt", "replies"),
+    [
+        (
+            "How do the regions of @sales differ?",
+            [call("python", code="print(sales)"), "40 is 29% above 31."],
+        ),
+        ("How many rows has @sales?", ["It has 3."]),
+        ("What is a usual learning rate?", ["About 0.0003."]),
+        (REPAIR, [call("write", path="maths.py", content=FIXED), "Fixed. The tests pass."]),
+    ],
+)
+def test_a_sound_answer_costs_no_further_request(ask, fake_openai, prompt, replies):
+    assert ask(prompt, *replies).text == replies[-1]
+    assert len(fake_openai.requests) == len(replies)
+
+
+def test_the_named_file_and_the_failure_are_handed_over_and_the_change_is_checked(ask, fake_openai):
+    turn = ask(REPAIR, call("edit", path="maths.py", old="2 + number - 2", new="2 * number"), "Done.")
+    for part in ("2 + number - 2", "AssertionError: 3 != 6", "Files in the project: maths.py, "):
+        assert part in sent(fake_openai, 0)
+    assert list(turn.calls.failed) == [True, False, False]
+    assert turn.check == "`python -m unittest` passes"
+
+
+def test_with_no_file_named_the_best_search_hits_are_handed_over(ask, fake_openai, project):
+    write_all(
+        project, {"other.py": "def unrelated():\n    pass\n", ".gitignore": "own.py", "own.py": "double = 77"}
+    )
+    ask("What does the function double do? See own.py too.", "Nothing.")
+    assert [word in sent(fake_openai) for word in ("2 + number", "unrelated", "77")] == [True, False, False]
+
+
+def test_the_models_own_run_of_the_check_is_not_repeated(ask):
+    fix = call("write", path="maths.py", content=FIXED)
+    turn = ask(REPAIR, fix, call("bash", command="python -m unittest -v"), "The tests pass.")
+    assert (list(turn.calls.tool), turn.check) == (["bash", "write", "bash"], "`python -m unittest` passes")
+
+
+def test_a_claim_with_nothing_behind_it_is_not_shown(ask):
+    turn = ask(REPAIR, "The tests passed.", "I fixed it.")
+    assert turn.text == "The model's answer is left out. It said that something was changed, but nothing was."
+
+
+def test_a_change_that_does_not_work_is_sent_back_and_then_owned_up_to(ask, fake_openai):
+    wrong = call("edit", path="maths.py", old="- 2", new="- 1")
+    turn = ask(REPAIR, wrong, "All tests pass.", "Fixed.", "Really fixed.")
+    assert "After your change" in sent(fake_openai)
+    assert turn.text.startswith("I could not get this to work. `python -m unittest` fails")
+    assert turn.text.endswith("My changes to maths.py remain; `undo` takes them back.")
+    assert turn.check == "`python -m unittest` fails"
+
+
+@pytest.mark.parametrize("answers", [[DENY], []], ids=["declined", "nobody there"])
+def test_the_check_needs_the_usual_approval_and_is_asked_for_once(ask, answers):
+    user = Watcher(*answers)
+    turn = ask(REPAIR, call("write", path="maths.py", content=FIXED), "Done.", mode="ask", user=user)
+    assert [question.detail for question in user.questions] == ["python -m unittest"]
+    assert (list(turn.calls.tool), turn.check) == (["write"], "not checked")
+
+
+@pytest.mark.parametrize(
+    "prompt",
+    [
+        "What does `python wipe.py` do?",
+        "`python wipe.py` fails. Don't run it.",
+        "How do I run `python wipe.py`?",
+    ],
+)
+def test_a_command_that_is_only_mentioned_does_not_run(ask, project, prompt):
+    (project / "wipe.py").write_text("open('wiped', 'w')")
+    ask(prompt, "It wipes.")
+    assert not (project / "wiped").exists()
+
+
+def test_a_small_models_failed_try_is_taken_back_and_forgotten(ask, fake_openai, project):
+    replies = (returning("number + 1"), returning("2 * number"), "Fixed.")
+    turn = ask(REPAIR, *replies, tool_mode="code", temperature=0.1, seed=5)
+    assert (project / "maths.py").read_text() == f'"""Arithmetic."""\n\n\n{FIXED}'
+    assert "number + 1" not in sent(fake_openai) + turn.diff
+    first, second, _ = fake_openai.requests
+    assert (first["seed"], second["seed"], first["temperature"] < second["temperature"]) == (5, 6, True)
+    with Agent(**fake_openai.settings, session="work") as reopened:
+        assert list(reopened.turns[0].events()) == list(turn.events())
+        assert reopened.turns[0].record.messages == turn.record.messages
+        reopened.undo()
+    assert (project / "maths.py").read_text() == BROKEN
+
+
+def test_a_small_model_that_only_makes_it_worse_leaves_the_project_as_it_was(ask, project):
+    weakened = file(
+        "import unittest\n\n\nclass DoubleTest(unittest.TestCase):\n"
+        "    def test_three(self):\n        pass\n",
+        "test_maths.py",
+    )
+    tries = [weakened, returning("math.pi"), file("def double(:\n"), *(returning(n) for n in range(11, 18))]
+    turn = ask("`python -m unittest` fails. Fix it, in the function double.", *tries, tool_mode="code")
+    assert turn.text.endswith("No edit of mine remains.")
+    assert [(project / name).read_text() for name in ("maths.py", "test_maths.py")] == [BROKEN, TEST]
+
+
+def test_a_small_model_starts_afresh_with_the_cure(ask, fake_openai):
+    replies = (
+        "```python\nx = 1\nprint(sales['Region'].max())\n```",
+        "```python\nprint(sales['region'].max())\n```",
+    )
+    assert ask("Which is the last region in @sales?", *replies, "S.", tool_mode="code").text == "S."
+    assert "The nearest is 'region'" in sent(fake_openai, 1)
+    assert "x = 1" not in sent(fake_openai, 1)
+    assert ["grammar" in request for request in fake_openai.requests] == [True, True, False]
+
+
+def test_a_small_model_may_not_call_untested_code_correct(ask):
+    turn = ask(
+        "Create half.py.",
+        file("HALF = 0.4\n", "half.py"),
+        "It is there. It works correctly.",
+        tool_mode="code",
+    )
+    assert turn.text == "It is there.\n\nI changed half.py. Nothing has tested the new code, so look it over."
+
+
+def test_a_declined_computation_is_not_pressed(ask, fake_openai):
+    replies = ("```python\nprint(sales.units.max())\n```", "You declined it.")
+    ask("The largest of @sales?", *replies, tool_mode="code", mode="ask", user=Watcher(DENY))
+    assert "grammar" not in fake_openai.requests[1]
+
+
+def test_a_block_that_answers_a_how_to_does_not_run(ask, project):
+    answer = "```bash\nrm maths.py\n```"
+    assert ask("How do I delete maths.py?", answer, tool_mode="code").text == answer
+    assert (project / "maths.py").exists()
+
+
+def test_a_table_without_the_mark_is_profiled_but_shows_no_value(ask, fake_openai):
+    ask("Which region in sales has the highest units?", "I cannot tell.")
+    assert "'units' int64" in sent(fake_openai)
+    assert [value for value in ("'N'", "40", "31") if value in sent(fake_openai).partition("sales:")[2]] == []
+
+
+def test_with_share_values_off_nothing_is_handed_over_or_pressed_for(ask, fake_openai, project):
+    (project / "pay.csv").write_text("name,pay\nZoltan,7311\n")
+    ask("What is the mean of units in @sales and pay.csv?", "I cannot see them.", share_values=False)
+    assert "Zoltan" not in sent(fake_openai)
+    assert len(fake_openai.requests) == 1
+
+
+def test_a_failing_test_brings_the_module_that_it_imports_and_only_that_may_change(ask, fake_openai):
+    ask("test_maths.py fails. Fix that.", returning("2 * number"), "Fixed.", tool_mode="code")
+    assert "2 + number - 2" in sent(fake_openai, 0)
+    assert fake_openai.requests[0]["grammar"].endswith('path ::= "maths.py"\n')
+
+
+def test_a_name_that_is_gone_but_still_in_use_is_pointed_out(ask, fake_openai, project):
+    (project / "jobs.toml").write_text('run = "double"\n')
+    renamed = file("def twice(number):\n    return 2 + number - 2\n")
+    ask("Rename double to twice in maths.py.", renamed, "I could not do the rest.", tool_mode="code")
+    assert "double is gone, but jobs.toml still has" in sent(fake_openai)
+    assert "test_maths.py still has: from maths import double" in sent(fake_openai)
+
+
+def test_a_fragment_never_replaces_a_whole_module(ask, project):
+    turn = ask("Look at maths.py.", file("print(1)\n"), "No.", tool_mode="code")
+    assert "double would be lost" in turn.calls.result[0]
+    assert (project / "maths.py").read_text() == BROKEN
+
+
+def test_a_file_may_be_named_in_a_comment_and_talk_is_no_work(ask, project):
+    ask("Create half.py.", "```python\n# half.py\nHALF = 0.5\n```", "Done.", tool_mode="code")
+    assert (project / "half.py").read_text() == "HALF = 0.5\n"
+    turn = ask("Create third.py.", *["third.py works correctly."] * 2, tool_mode="code")
+    assert turn.text.endswith("but no file was changed.")
+
+
+def test_a_second_file_that_the_prompt_names_is_asked_for_once(ask, fake_openai):
+    replies = (file("TWO = 2\n", "constants.py"), "Nothing more needs to change.")
+    ask("Move the 2 out of maths.py into a new module constants.py.", *replies, tool_mode="code")
+    first, second = (request["grammar"].rpartition("path ::= ")[2] for request in fake_openai.requests)
+    assert (first, second) == ('"constants.py" | "maths.py"\n', '"maths.py"\n')
