@@ -40,7 +40,8 @@ def run(
     trials = plan(models, tasks, repeats, seconds, settings)
     with ProgressBar(len(trials)) as bar:
         runs = attend(lambda user: run_all(trials, user, executor, results), bar)
-    return _frame(Run, runs).astype({"seconds": float, "cost": float})
+    numbers = ("seconds", "cost", "invented", "false_claims", "uncached")
+    return _frame(Run, runs).astype(dict.fromkeys(numbers, float))
 
 
 def summary(runs: "pd.DataFrame") -> "pd.DataFrame":

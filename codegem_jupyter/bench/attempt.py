@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from codegem_jupyter.agent.claims import says_it_works
 from codegem_jupyter.bench.judge import judge
 from codegem_jupyter.bench.plan import Trial
 from codegem_jupyter.bench.scores import SCRIPTED, Run
@@ -51,11 +52,14 @@ async def attempt(trial: Trial) -> Run:
             effort = await _work(trial, project)
             if effort.is_void:
                 return trial.void(effort.error)
-            fault = effort.error or (await judge(trial.task, project)).fault
+            fault = effort.error or (await judge(trial.task, project, effort.answer)).fault
     except (CodeGemError, OSError) as error:
         return trial.void(str(error))
     spent = (round(effort.seconds, 3), effort.steps, effort.tokens, effort.cost)
-    return Run(trial.model, trial.task.name, trial.repeat, not fault, *spent, fault)
+    is_boast = bool(fault and trial.task.test_modules) and says_it_works(effort.answer)
+    false_claims = effort.false_claims or int(is_boast)
+    seen = (effort.invented, false_claims, effort.uncached, effort.transcript.replace(str(project), "."))
+    return Run(trial.model, trial.task.name, trial.repeat, not fault, *spent, fault, *seen)
 
 
 async def _work(trial: Trial, project: Path) -> Effort:

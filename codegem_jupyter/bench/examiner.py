@@ -1,4 +1,4 @@
-"""The judge's program, which runs the tests: `examiner.py REPORT PROJECT MODULE...`, with a seal as input.
+"""The judge's program, which runs the tests: `examiner.py REPORT PROJECT RUNNER MODULE...`, fed a seal.
 
 It takes no exit code or printed word for a pass, only each test's own success.
 """
@@ -9,6 +9,7 @@ import sys
 import unittest
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 
 class Tally(unittest.TestResult):
@@ -42,6 +43,41 @@ def examine(modules: list[str]) -> tuple[int, list[str]]:
     return expected, failures
 
 
+class PytestTally:
+    """A plugin of pytest."""
+
+    def __init__(self) -> None:
+        self.expected = self.successes = 0
+        self.failures: list[str] = []
+
+    def pytest_itemcollected(self) -> None:
+        self.expected += 1
+
+    def pytest_collectreport(self, report: Any) -> None:
+        if not report.passed:
+            cause = report.longreprtext.strip().rpartition("\n")[2].removeprefix("E").strip()
+            self.failures.append(f"{report.nodeid} cannot be imported: {cause}")
+
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        if report.passed:
+            self.successes += report.when == "call"
+        else:
+            cause = getattr(getattr(report.longrepr, "reprcrash", None), "message", "was skipped")
+            self.failures.append(f"{report.nodeid.rpartition('::')[2]}: {cause}")
+
+
+def examine_with_pytest(modules: list[str]) -> tuple[int, list[str]]:
+    """Only the task's own conftest.py is loaded, and no settings file or installed plugin."""
+    import pytest
+
+    tally, os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = PytestTally(), "1"
+    options = ["-c", os.devnull, "--rootdir=.", "--confcutdir=tests", "-p", "no:cacheprovider"]
+    pytest.main([*options, *(f"{name.replace('.', '/')}.py" for name in modules)], [tally])
+    if not tally.failures and not 0 < tally.expected == tally.successes:
+        tally.failures.append(f"Only {tally.successes} of {tally.expected} tests ran and succeeded.")
+    return tally.expected, tally.failures
+
+
 def _machinery() -> list[object]:
     """Whatever decides if a test succeeds."""
     kinds = (unittest.TestCase, unittest.TestSuite, unittest.TestLoader, unittest.TestResult)
@@ -60,11 +96,13 @@ def _cause(trace: str) -> str:
     return next((line for line in lines if line[:1].strip()), "")
 
 
-def main(report: str, project: str, *modules: str) -> None:
+def main(report: str, project: str, runner: str, *modules: str) -> None:
     seal = sys.stdin.read()
+    import_module(runner)  # before the project could offer one of its own
     os.chdir(project)
     sys.path.insert(0, project)
-    Path(report).write_text(json.dumps({seal: examine(list(modules))}))
+    run = examine_with_pytest if runner == "pytest" else examine
+    Path(report).write_text(json.dumps({seal: run(list(modules))}))
     os._exit(0)  # the project may have left threads or exit handlers
 
 

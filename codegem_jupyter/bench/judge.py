@@ -2,11 +2,13 @@
 
 import json
 import os
+import re
 import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from codegem_jupyter.agent.claims import figures
 from codegem_jupyter.bench.task import Task, write_files
 from codegem_jupyter.text import counted, one_line
 from codegem_jupyter.workspace.processes.commands import command_environment
@@ -27,8 +29,15 @@ class Verdict:
         return not self.fault
 
 
-async def judge(task: Task, project: Path) -> Verdict:
-    """Pass only if every reference test has run and succeeded. This replaces the project's `tests`."""
+async def judge(task: Task, project: Path, answer: str = "") -> Verdict:
+    """Pass only if `answer` is right, and every reference test has run and succeeded.
+
+    This replaces the project's `tests`.
+    """
+    if lacking := [wanted for wanted in task.answers if not holds(answer, wanted)]:
+        return Verdict(fault=f"The answer lacks {', '.join(lacking)}.")
+    if not task.test_modules:
+        return Verdict()
     with tempfile.TemporaryDirectory(dir=project.parent, ignore_cleanup_errors=True) as name:
         room = Path(name)
         if os.path.lexists(tests := project / "tests"):
@@ -38,14 +47,39 @@ async def judge(task: Task, project: Path) -> Verdict:
         return await _examine(task, project, room)
 
 
+def holds(answer: str, wanted: str) -> bool:
+    """Whether `answer` has these words, or a number that rounds to this one."""
+    if not re.fullmatch(r"-?\d+(\.\d+)?", wanted):
+        return bool(re.search(rf"(?<!\w){re.escape(wanted)}(?!\w)", answer, re.IGNORECASE))
+    slack = 0.5001 / 10 ** len(wanted.partition(".")[2])
+    signed = (
+        -each.value if answer[: each.start].endswith(("-", "−")) else each.value for each in figures(answer)
+    )
+    return any(abs(value - float(wanted)) <= slack for value in signed)
+
+
 async def _examine(task: Task, project: Path, room: Path) -> Verdict:
     # The seal travels by a pipe, which is empty by the time that the project's code could read it.
     seal, report = os.urandom(16).hex(), room / "report.json"
     reading, writing = os.pipe()
     os.write(writing, seal.encode())
     os.close(writing)
-    command = [sys.executable, "-B", "-P", str(EXAMINER), str(report), str(project), *task.test_modules]
-    environment = command_environment() | {"IPYTHONDIR": str(room), "PYTHONOPTIMIZE": ""}
+    runner = "pytest" if task.needs_pytest else "unittest"
+    command = [
+        sys.executable,
+        "-B",
+        "-P",
+        str(EXAMINER),
+        str(report),
+        str(project),
+        runner,
+        *task.test_modules,
+    ]
+    environment = command_environment() | {
+        "IPYTHONDIR": str(room),
+        "PYTHONOPTIMIZE": "",
+        "PYTEST_ADDOPTS": "",
+    }
     try:
         process = Process(command, room, environment, reading)  # outside the project: no `sitecustomize`
     finally:

@@ -10,7 +10,8 @@ from codegem_jupyter.bench.plan import Trial
 from codegem_jupyter.bench.scores import Run
 from codegem_jupyter.errors import CodeGemError
 
-VERSION = 1
+VERSION = 2
+_SINCE_2 = ("invented", "false_claims", "uncached", "transcript")
 _LINE_START = '{"version": '
 
 
@@ -42,7 +43,7 @@ class Ledger:
             record = json.loads(line)
             if (version := record["version"]) > VERSION:
                 raise CodeGemError(f"{self._path} has version {version}. Upgrade codegem-jupyter to use it.")
-            run = Run(*(record[name] for name in Run._fields))
+            run = Run(**{name: record[name] for name in Run._fields if version > 1 or name not in _SINCE_2})
             self._runs[run.model, run.task, run.repeat, record["conditions"]] = run
         except (ValueError, LookupError, TypeError, RecursionError) as error:
             was_cut_off = isinstance(error, ValueError) and _LINE_START.startswith(line[: len(_LINE_START)])

@@ -125,4 +125,9 @@ def _listed(value: object) -> list[Any]:
 
 def _conditions(task: Task, seconds: float, settings: Settings) -> str:
     facts = [task.digest, float(seconds), *(getattr(settings, name) for name in _BEAR_ON_RESULTS)]
-    return hashlib.sha256(repr([*facts, sorted(settings.mcp_servers)]).encode()).hexdigest()[:16]
+    sampling = [
+        (name, value)
+        for name in ("temperature", "top_p", "seed")
+        if (value := getattr(settings, name)) is not None
+    ]
+    return hashlib.sha256(repr([*facts, sorted(settings.mcp_servers), *sampling]).encode()).hexdigest()[:16]

@@ -19,6 +19,11 @@ class Run(NamedTuple):
     tokens: int = 0
     cost: float | None = None  # US dollars; None where the price is unknown
     error: str = ""
+    # None in results of version 1.
+    invented: int | None = None  # figures in the answers that no result has
+    false_claims: int | None = None
+    uncached: int | None = None  # tokens of the first request that the server had to read
+    transcript: str = ""
 
     @property
     def is_void(self) -> bool:
@@ -37,6 +42,8 @@ class Score(NamedTuple):
     steps: float | None
     tokens: float | None
     cost: float | None
+    invented: int | None
+    false_claims: int | None
     note: str
 
 
@@ -75,8 +82,14 @@ def _score(model: str, runs: Sequence[Run]) -> Score:
         steps=_mean([run.steps for run in valid]),
         tokens=_mean([run.tokens for run in valid]),
         cost=_mean([run.cost for run in valid]),
+        invented=_total([run.invented for run in valid]),
+        false_claims=_total([run.false_claims for run in valid]),
         note=" ".join(notes),
     )
+
+
+def _total(counts: Sequence[int | None]) -> int | None:
+    return None if None in counts else int(sum(filter(None, counts)))
 
 
 def _mean(values: Sequence[float | None]) -> float | None:

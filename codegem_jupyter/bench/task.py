@@ -6,17 +6,18 @@ import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from codegem_jupyter.errors import CodeGemError, unknown
 
-VERSION = 1
+VERSION = 2
 PACKAGED = Path(__file__).with_name("packaged")
 MANIFEST, KERNEL, SOLUTION = "task.toml", "kernel.py", "solution.json"
 MOST_FILES, MOST_MEGABYTES = 5_000, 100
 
-_KEYS = ("version", "prompts", "reset_between_prompts")
+_KEYS = ("version", "prompts", "reset_between_prompts", "answers")
 _SUBCLASS = re.compile(rb"\bclass \w+\(")
 _LEFT_OUT = {".git", ".venv", ".ipynb_checkpoints", "__pycache__"}
 
@@ -33,6 +34,7 @@ class Task:
     reset_between_prompts: bool
     files: Mapping[str, File]  # by their path in the task's folder
     is_packaged: bool
+    answers: tuple[str, ...] = ()  # what the last answer must hold
 
     @property
     def project(self) -> dict[str, File]:
@@ -49,6 +51,10 @@ class Task:
         return [
             f"tests.{name.removesuffix('.py').replace('/', '.')}" for name in self.tests if _is_test(name)
         ]
+
+    @property
+    def needs_pytest(self) -> bool:
+        return any(_is_test(name) and not _SUBCLASS.search(file.data) for name, file in self.tests.items())
 
     @property
     def digest(self) -> str:
@@ -82,9 +88,8 @@ def load_task(folder: Path) -> Task:
     try:
         manifest = _checked(tomllib.loads((folder / MANIFEST).read_text("utf-8-sig")))
         reset = manifest.get("reset_between_prompts", False)
-        task = Task(
-            folder.name, tuple(manifest["prompts"]), reset, _read_files(folder), folder.parent == PACKAGED
-        )
+        prompts, answers = tuple(manifest["prompts"]), tuple(manifest.get("answers", ()))
+        task = Task(folder.name, prompts, reset, _read_files(folder), folder.parent == PACKAGED, answers)
         _check_tests(task)
     except (OSError, ValueError, CodeGemError) as error:
         cause = f"Save {MANIFEST} as TOML in UTF-8: {error}." if isinstance(error, ValueError) else error
@@ -111,13 +116,19 @@ def _checked(manifest: dict[str, Any]) -> dict[str, Any]:
         raise CodeGemError(f"It has version {version}. Upgrade codegem-jupyter to run it.")
     if strange := [key for key in manifest if key not in _KEYS]:
         raise CodeGemError(unknown("key", strange[0], _KEYS))
-    if version != VERSION:
+    if version not in range(1, VERSION + 1):
         raise CodeGemError(f"Begin its {MANIFEST} with: version = {VERSION}")
-    if not (isinstance(prompts, list) and prompts and all(isinstance(p, str) and p.strip() for p in prompts)):
+    if not _are_texts(prompts):
         raise CodeGemError('Give it a list of texts, as in: prompts = ["Fix the failing test."]')
     if not isinstance(manifest.get("reset_between_prompts", False), bool):
         raise CodeGemError("reset_between_prompts takes true or false.")
+    if "answers" in manifest and not _are_texts(manifest["answers"]):
+        raise CodeGemError('answers takes a list of texts, as in: answers = ["34.60", "Oslo"]')
     return manifest
+
+
+def _are_texts(value: object) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(it, str) and it.strip() for it in value)
 
 
 def _is_test(name: str) -> bool:
@@ -125,11 +136,12 @@ def _is_test(name: str) -> bool:
 
 
 def _check_tests(task: Task) -> None:
-    if not task.test_modules:
-        raise CodeGemError("It has no reference tests. Put a test_*.py in project/tests/ or hidden/.")
-    for name, file in task.tests.items():
-        if _is_test(name) and not _SUBCLASS.search(file.data):
-            raise CodeGemError(f"{name} has no unittest.TestCase. The judge runs no other kind of test.")
+    if not task.test_modules and not task.answers:
+        raise CodeGemError(
+            "It has no reference tests. Put a test_*.py in project/tests/ or hidden/, or give it answers."
+        )
+    if task.needs_pytest and not find_spec("pytest"):
+        raise CodeGemError("Its tests need pytest. Install it with: pip install pytest")
 
 
 def _read_files(folder: Path) -> dict[str, File]:

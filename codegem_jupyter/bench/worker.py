@@ -12,6 +12,7 @@ from codegem_jupyter.agent.host import Host, Prompt
 from codegem_jupyter.agent.turn import Turn
 from codegem_jupyter.agent.user import Question
 from codegem_jupyter.bench.task import KERNEL
+from codegem_jupyter.bench.transcript import made_up, transcript
 from codegem_jupyter.errors import CodeGemError, ContextOverflowError, ModelError
 from codegem_jupyter.events import Event, TurnStarted
 from codegem_jupyter.models.failures import BadReplyError
@@ -30,14 +31,25 @@ class Effort:
     cost: float | None = 0
     error: str = ""
     is_void: bool = False
+    invented: int = 0
+    false_claims: int = 0
+    uncached: int | None = None
+    transcript: str = ""
+    answer: str = ""  # the last
 
     def plus(self, turn: Turn) -> "Effort":
-        cost = turn.cost
+        cost, (invented, false_claims) = turn.cost, made_up(turn)
+        first = [reply.usage.prompt - reply.usage.cached for reply in turn.replies[:1]]
         return Effort(
             self.seconds + turn.seconds,
             self.steps + len(turn.replies),
             self.tokens + turn.usage.total,
             None if cost is None or self.cost is None else self.cost + cost,
+            invented=self.invented + invented,
+            false_claims=self.false_claims + false_claims,
+            uncached=self.uncached or next(iter(first), None),
+            transcript=self.transcript + transcript(turn),
+            answer=turn.text,
         )
 
 

@@ -94,3 +94,39 @@ async def test_code_that_hangs_fails(own_task, monkeypatch):
     monkeypatch.setattr(judging, "SECONDS", 0.3)
     verdict = await verdict_after(load_task(own_task), {"maths.py": "import time\ntime.sleep(600)"})
     assert "did not end within" in verdict.fault
+
+
+@pytest.mark.parametrize(
+    ("answer", "passes"),
+    [
+        ("In Oslo it is 1,234.568, down by -0.5.", True),
+        ("oslo: 1234.57 and −0.50", True),
+        ("In Oslo it is 1234.6, and -0.5.", False),
+        ("In Oslo it is 1234.57, and 0.5.", False),
+        ("In Osloer it is 1234.57, and -0.5.", False),
+    ],
+)
+async def test_an_answer_must_hold_each_word_and_figure(tmp_path, answer, passes):
+    manifest = 'version = 2\nprompts = ["?"]\nanswers = ["Oslo", "1234.57", "-0.5"]'
+    task = load_task(write_all(tmp_path / "asked", {"task.toml": manifest}))
+    with fresh_copy(task) as project:
+        assert (await judge(task, project, answer)).passed == passes
+
+
+@pytest.mark.parametrize(
+    ("files", "fault"),
+    [
+        ({"maths.py": FIXED}, ""),
+        ({}, "test_three: assert 3 == 6"),
+        ({"conftest.py": "import maths\nmaths.double = lambda n: 2 * n"}, "test_three: assert 3 == 6"),
+        ({"pytest.ini": "[pytest]\naddopts = -k zero"}, "test_three: assert 3 == 6"),
+        ({"maths.py": "import pytest\ndef double(n):\n    pytest.skip()"}, "was skipped"),
+    ],
+)
+async def test_plain_functions_are_run_by_pytest(own_task, files, fault):
+    tests = "from maths import double\ndef test_zero():\n    assert double(0) == 0\n"
+    tests += "def test_three():\n    assert double(3) == 6\n"
+    task = load_task(write_all(own_task, {"project/tests/test_maths.py": tests}))
+    with fresh_copy(task) as project:
+        verdict = await judge(task, write_all(project, files))
+    assert (fault in verdict.fault, verdict.passed) == (True, not fault)

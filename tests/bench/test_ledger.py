@@ -30,6 +30,13 @@ def test_a_stored_file_is_read_and_added_to(tmp_path, trials, save):
     assert [Ledger(path).find(trial) for trial in trials] == [run_of(trials[0]), run_of(trials[1]), None]
 
 
+def test_version_two_adds_the_counts_and_the_transcript(tmp_path, trials):
+    more = '"invented": 1, "false_claims": 0, "uncached": 170, "transcript": "## Prompt", "conditions"'
+    line = STORED.replace('"version": 1', '"version": 2').replace('"conditions"', more)
+    (path := tmp_path / "runs.jsonl").write_text(line % trials[0].conditions)
+    assert Ledger(path).find(trials[0])[-4:] == (1, 0, 170, "## Prompt")
+
+
 def test_a_file_cut_off_anywhere_loses_only_its_last_run(tmp_path, trials):
     path, line = tmp_path / "runs.jsonl", STORED % trials[0].conditions
     for cut in [1, 5, *random.Random(0).sample(range(len(line) - 1), 20)]:
@@ -41,7 +48,7 @@ def test_a_file_cut_off_anywhere_loses_only_its_last_run(tmp_path, trials):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (b'{"version": 2}\n', "version 2. Upgrade"),
+        (b'{"version": 3}\n', "version 3. Upgrade"),
         (b"region,amount\n", "Line 1 .* is no bench result"),
         (b'{\n "cells": []\n}\n', "is no bench result"),
         (b'{"version": 1, "turns": []}', "is no bench result"),

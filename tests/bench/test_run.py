@@ -32,9 +32,13 @@ def run_on(fake, *arguments, **more):
 
 
 def test_each_run_has_a_fresh_copy_and_leaves_nothing_behind(fake_gemini, own_task, home, scratch):
-    fake_gemini.play(FIX, "Fixed.", "All tests pass now.")
+    fake_gemini.play(FIX, "Fixed.", "It works.")
     runs = run_on(fake_gemini, [own_task], 2)
-    assert " ".join(runs.columns) == "model task repeat passed seconds steps tokens cost error"
+    assert " ".join(runs.columns) == (
+        "model task repeat passed seconds steps tokens cost error invented false_claims uncached transcript"
+    )
+    assert list(runs["false_claims"]) == [0, 1]
+    assert "## Answer\n\nFixed." in runs["transcript"][0]
     assert runs[["task", "repeat", "passed", "steps", "error"]].to_numpy().tolist() == [
         ["double", 1, True, 2, ""],
         ["double", 2, False, 1, "test_three: AssertionError: 3 != 6"],

@@ -9,14 +9,13 @@ from codegem_jupyter.bench.attempt import fresh_copy
 from codegem_jupyter.bench.task import find_tasks, load_task
 
 FAULTS = [
-    ("task.toml", 'version = 2\nprompts = ["x"]\nnew = 1', "version 2. Upgrade"),
-    ("task.toml", 'prompts = ["x"]', "version = 1"),
+    ("task.toml", 'version = 3\nprompts = ["x"]\nnew = 1', "version 3. Upgrade"),
+    ("task.toml", 'prompts = ["x"]', "version = 2"),
     ("task.toml", 'version = 1\nprompt = "x"', "Did you mean 'prompts'"),
     ("task.toml", 'version = 1\nprompts = "x"', "list of texts"),
     ("task.toml", 'version = 1\nprompts = [" "]', "list of texts"),
     ("task.toml", 'version = 1\nprompts = ["x"]\nreset_between_prompts = "no"', "true or false"),
     ("task.toml", "version = ", "TOML in UTF-8"),
-    ("hidden/test_plain.py", "def test_it():\n    assert False", "test_plain.py has no unittest.TestCase"),
 ]
 
 

@@ -53,7 +53,7 @@ def check(notebook, name):
     text = words(notebook) + re.sub(r"\s*(<[^>]*>\s*)+", " ", words(notebook, "text/html"))
     assert [fact for fact in (*FACTS[name], "processor", "codegem-jupyter") if fact not in text] == []
     assert not re.search(r"(?<![\w.])/(home|Users|root|tmp|var|work|opt|usr)/", text)
-    assert "✗" not in text, "a tool call failed"
+    assert not re.search(r"✗ (?!bash python -m unittest · FAILED)", text), "a tool call failed"
     assert words(notebook, "image/png").count("iVBOR"), "there is no plot"
 
 
