@@ -13,6 +13,7 @@ from support.talk import PICTURE, spelled
 from codegem_jupyter.errors import ContextOverflowError, ModelError
 from codegem_jupyter.events import Notice, Retrying, TextDelta
 from codegem_jupyter.messages import Reply, Request, ToolCall, ToolResult, ToolSpec, UserMessage
+from codegem_jupyter.models import gemma
 
 pytestmark = pytest.mark.xdist_group("real-servers")
 
@@ -30,7 +31,7 @@ def forced(request):
 @pytest.fixture
 def greedy(monkeypatch):
     """A model that goes by Gemma's name gets its sampling; this makes that repeatable."""
-    monkeypatch.setattr("codegem_jupyter.models.gemma.SAMPLING", {"temperature": 0})
+    monkeypatch.setitem(gemma.SAMPLING, "temperature", 0)
 
 
 def worked_examples():
