@@ -18,7 +18,8 @@ FAILURES_SHOWN = 3
 
 _COUNTS = re.compile(r"\b(\d+) (?:failed|errors?)\b|\b(?:failures|errors)=(\d+)")
 _DID_NOT_START = re.compile(r"during collection|Failed to import test module|\[Timed out")
-_NEXT_FAILURE = re.compile(r"^(?:_{3,} .* _{3,}|={70})$", re.MULTILINE)
+_NEXT_FAILURE = re.compile(r"^(?=_+ .* _+$|={70}$)", re.MULTILINE)
+_TEST_NAME = re.compile(r"(?:_+ (?:\w+\.)?|={70}\n\w+: )(test_[a-z]\w*)")  # it often says what is wanted
 # pytest's marks for the failing line and its error; or a traceback's source line, and its exception.
 _TELLING = re.compile(
     r"^(?:>|E) {3,}(?![-+?] |Use -v|At index|(?:Left|Right) contains)(\S.*)"
@@ -54,9 +55,12 @@ class Verdict:
 
 
 def gist(output: str) -> str:
-    """The first failures, each as its code and its error. On a CPU, a page of output costs half a minute."""
-    sections = [["".join(parts) for parts in _TELLING.findall(each)] for each in _NEXT_FAILURE.split(output)]
-    failures = ["\n".join(one_line(line, 200) for line in lines[-6:]) for lines in sections if lines]
+    """The first failures, each as its name, code and error. On a CPU, a page of output costs half a minute."""
+    failures = []
+    for section in _NEXT_FAILURE.split(output):
+        if lines := [one_line("".join(parts), 200) for parts in _TELLING.findall(section)]:
+            name = _TEST_NAME.match(section)
+            failures.append("\n".join([f"{name[1]}:", *lines[-6:]] if name else lines[-6:]))
     if not failures:
         return clipped(output, 600)
     notes = re.findall(r"^\[(?!Exit code)\w.*\.\]$", output, re.MULTILINE)

@@ -19,9 +19,11 @@ _USUAL_IMPORTS = {
     "stats": "from scipy import stats",
 }
 _SHOWS_BY_ITSELF = re.compile(r"print|display|plot|plt|sns|hist|inplace|seed|append|\.to_|\.fit")
+_MAY_FILL = re.compile(r"fill|imput|replac|substitut|\b(?:0|zeros?)\b(?!\.\d)", re.IGNORECASE)
+_OF_POPULATION = re.compile(r"population (?:standard deviation|std|variance)", re.IGNORECASE)
 
 
-def mended(code: str, variables: Mapping[str, object], cwd: Path) -> str:
+def mended(code: str, prompt: str, variables: Mapping[str, object], cwd: Path) -> str:
     try:
         tree = ast.parse(code)
     except (SyntaxError, ValueError, RecursionError):
@@ -29,6 +31,10 @@ def mended(code: str, variables: Mapping[str, object], cwd: Path) -> str:
     before = ast.dump(tree)
     tables = {name: value for name, value in variables.items() if is_a(value, "pandas.DataFrame")}
     tree.body = [node for node in tree.body if not _reloads_in_vain(node, tables, cwd)] or tree.body
+    if not _MAY_FILL.search(prompt):
+        tree.body = [node for node in tree.body if not _fills_a_column(node, tables)] or tree.body
+    if _OF_POPULATION.search(prompt) and not re.search(r"\bsample\b", prompt, re.IGNORECASE):
+        _use_population(tree)
     if tables:
         tree = _TableSlips(tree, tables).visit(tree)
     _print_each(tree)
@@ -50,6 +56,19 @@ def _reloads_in_vain(node: ast.stmt, tables: Mapping[str, object], cwd: Path) ->
                 name in tables and reader.startswith("read_") and is_bare_name and not (cwd / file).exists()
             )
     return False
+
+
+def _fills_a_column(node: ast.stmt, tables: Mapping[str, object]) -> bool:
+    """Zeros for missing values, which nobody asked for, silently pull every mean down."""
+    pattern = r"((\w+)\['[^']*'\])(?: = \1\.fillna\(0\)|\.fillna\(0, inplace=True\))"
+    return bool((found := re.fullmatch(pattern, ast.unparse(node))) and found[2] in tables)
+
+
+def _use_population(tree: ast.Module) -> None:
+    for node in ast.walk(tree):
+        match node:
+            case ast.Call(ast.Attribute(attr="std" | "var"), [], []):
+                node.keywords = [ast.keyword("ddof", ast.Constant(0))]
 
 
 class _TableSlips(ast.NodeTransformer):

@@ -89,9 +89,9 @@ class Review:
         for at, call in enumerate(calls if self._small else ()):
             if call.name == "python" and isinstance(code := call.arguments.get("code"), str):
                 variables = workspace.namespace.variables() if workspace.namespace else {}
-                calls[at] = replace(
-                    call, arguments=call.arguments | {"code": mended(code, variables, workspace.cwd)}
-                )
+                asked = "\n".join(turn.request.prompt for turn in self._turn.lineage())
+                code = mended(code, asked, variables, workspace.cwd)
+                calls[at] = replace(call, arguments=call.arguments | {"code": code})
         return replace(reply, calls=tuple(calls))
 
     async def after_calls(self, finished: Sequence[CallFinished], ran: bool) -> AsyncGenerator[Event, None]:
@@ -129,6 +129,10 @@ class Review:
         figures = evidence.invented_figures(reply.text, self._turn) if self._goal.is_about_data else []
         if (claim or figures) and may_retry and not self._has_sent_back and self._goal.may_act:
             yield self._send_back(reply, claim, figures)
+        elif may_retry and not self._has_sent_back and self._ignores_the_result(reply.text):
+            self._has_sent_back = True
+            self._tell("Answer the question in a sentence, with the figures in that output.")
+            yield Rejected("The answer had none of the computed figures", reply=reply)
         elif claim:
             yield self._conclude(reply, f"The model's answer is left out. It said {claim}.")
         else:
@@ -153,6 +157,15 @@ class Review:
         self._errors[error] = None
         self._tell("\n".join(["Tries that did not work ended in:", *self._errors]), forget=True)
         return ""
+
+    def _ignores_the_result(self, answer: str) -> bool:
+        """A small model may answer from the table's profile, or talk about its code."""
+        computed = evidence.computations(self._turn) if self._small and self._goal.lead == "python" else []
+        if not computed or computed[-1].result.displays:
+            return False
+        output = computed[-1].result.text
+        stated, unfounded = claims.figures(answer), claims.invented(answer, [output], has_computed=False)
+        return bool(claims.figures(output)) and len(stated) == len(unfounded)
 
     def _send_back(self, reply: Reply, claim: str, figures: list[claims.Figure]) -> Rejected:
         self._has_sent_back = True

@@ -21,7 +21,7 @@ them only if asked to.
 that exists, give only the imports and the whole functions that change; for a notebook, only those cells. \
 To replace other text, fill the block with `<<<<<<< SEARCH`, the old lines, `=======`, the new lines and \
 `>>>>>>> REPLACE`.
-3. To answer, write a sentence or two. Copy every figure from the output, with two decimals unless \
+3. To answer, write a sentence or two. Copy every figure from the output, with up to four decimals unless \
 asked otherwise. A block inside an answer does not run."""
 
 # A small model copies the manner of these more faithfully than it follows instructions.
@@ -49,7 +49,7 @@ _EXAMPLES = (
         "print('median after:', kept['speed'].median())\n```"
     ),
     UserMessage("Output:\nleft out: 13 kept: 107\nmedian before: 24.518333\nmedian after: 22.907143"),
-    Reply("13 trips go and 107 stay, and the median speed falls from 24.52 to 22.91 km per hour."),
+    Reply("13 trips go and 107 stay, and the median speed falls from 24.5183 to 22.9071 km per hour."),
 )
 
 _OWN_FORM = ("python", "bash", "write", "edit")

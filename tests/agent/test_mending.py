@@ -17,7 +17,7 @@ VARIABLES = {"df": pd.DataFrame({"wait ": [1], "a": [2]}), "stats": {}}
     ],
 )
 def test_a_slip_with_one_reading_is_mended(tmp_path, code, expected):
-    assert mended(code, VARIABLES, tmp_path) == expected
+    assert mended(code, "", VARIABLES, tmp_path) == expected
 
 
 @pytest.mark.parametrize(
@@ -33,4 +33,18 @@ def test_a_slip_with_one_reading_is_mended(tmp_path, code, expected):
 )
 def test_other_code_stays_as_it_was_written(tmp_path, code):
     (tmp_path / "real.csv").touch()
-    assert mended(code, VARIABLES, tmp_path) == code
+    assert mended(code, "", VARIABLES, tmp_path) == code
+
+
+@pytest.mark.parametrize(
+    ("prompt", "expected"),
+    [
+        ("The spread of a?", "print(df['a'].std())"),
+        ("The population standard deviation of a?", "print(df['a'].std(ddof=0))"),
+        ("The spread of a, with gaps as 0?", "df['a'] = df['a'].fillna(0)\nprint(df['a'].std())"),
+    ],
+)
+def test_the_code_keeps_to_what_the_prompt_says(tmp_path, prompt, expected):
+    assert (
+        mended("df['a'] = df['a'].fillna(0)\nprint(df['a'].std())", prompt, VARIABLES, tmp_path) == expected
+    )

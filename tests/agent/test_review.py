@@ -254,3 +254,15 @@ def test_a_second_file_that_the_prompt_names_is_asked_for_once(ask, fake_openai)
     ask("Move the 2 out of maths.py into a new module constants.py.", *replies, tool_mode="code")
     first, second = (request["grammar"].rpartition("path ::= ")[2] for request in fake_openai.requests)
     assert (first, second) == ('"constants.py" | "maths.py"\n', '"maths.py"\n')
+
+
+@pytest.mark.parametrize("runner", ["unittest", "pytest"])
+def test_a_small_model_gets_the_name_code_and_error_of_a_failure(ask, fake_openai, runner):
+    ask(f"`python -m {runner}` fails. Fix maths.py.", returning("2 * number"), "Fixed.", tool_mode="code")
+    gist = "```\ntest_three:\nself.assertEqual(double(3), 6)\nAssertionError: 3 != 6\n```"
+    assert gist in fake_openai.requests[0]["messages"][-1]["content"]
+
+
+def test_a_small_models_answer_must_use_the_result(ask):
+    replies = ("```python\nprint(sales.units.max())\n```", "This code finds it.", "It is 40.")
+    assert ask("The largest of @sales?", *replies, tool_mode="code").text == "It is 40."

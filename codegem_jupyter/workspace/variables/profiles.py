@@ -64,7 +64,7 @@ def held_as_text(values: list[Any]) -> str:
     """What most of `values` spell, if they are text that stands for something else."""
     texts = [value.strip()[:40] for value in values if isinstance(value, str) and value.strip()]
     shares = {kind: sum(bool(form.fullmatch(text)) for text in texts) for kind, form in _HELD_AS_TEXT.items()}
-    return next((kind for kind, count in shares.items() if count > 0.7 * len(texts)), "")
+    return next((kind for kind, count in shares.items() if count > 0.9 * len(texts)), "")
 
 
 def _frame(table: Any) -> Any:
