@@ -52,8 +52,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if not arguments or arguments[0] == "help" or {"-h", "--help"} & set(arguments):
         print(_help(arguments))
         return 0
-    # Half of httpx's import time goes to its own command line, which this process never needs.
-    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

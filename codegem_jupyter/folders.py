@@ -7,6 +7,8 @@ from pathlib import Path
 
 import platformdirs
 
+from codegem_jupyter.errors import CodeGemError
+
 
 def config_file() -> Path:
     return _home(platformdirs.user_config_dir) / "config.toml"
@@ -44,3 +46,14 @@ def project_root(start: Path, known: Path | None = None) -> Path:
 
 def _home(usual: Callable[[str], str]) -> Path:
     return Path(os.environ.get("CODEGEM_HOME") or usual("codegem")).expanduser().absolute()
+
+
+def working_directory() -> Path:
+    try:
+        return Path.cwd().resolve()
+    except FileNotFoundError:
+        raise CodeGemError("The working directory has been deleted. Change to another with `cd`.") from None
+
+
+def folders_between(root: Path, cwd: Path) -> list[Path]:
+    return [root, *(folder for folder in cwd.parents if folder.is_relative_to(root)), cwd]

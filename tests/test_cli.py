@@ -132,3 +132,13 @@ async def test_interrupt_ends_the_children_without_a_traceback(project, server):
         process.send_signal(signal.SIGINT)
         assert "Traceback" not in process.stderr.read()
     assert (process.returncode, is_alive(child)) == (130, False)
+
+
+def test_a_token_that_only_an_mcp_server_is_given_stays_out_of_the_index(project, home, monkeypatch):
+    monkeypatch.setenv("CODEGEM_EMBEDDING_MODEL", "none")
+    (project / "db.py").write_text("connect('zq9920wxyzk')\n")
+    assert "zq9920wxyzk" in codegem("search", "connect").stdout
+    settings = '[mcp_servers.db]\ncommand = "db"\nenv = { DB_TOKEN = "zq9920wxyzk" }\n'
+    (home / "config.toml").write_text(settings)
+    assert "[secret:DB_TOKEN]" in codegem("search", "connect").stdout
+    assert not any(b"9920wxyzk" in file.read_bytes() for file in home.glob("projects/*/index.sqlite3*"))

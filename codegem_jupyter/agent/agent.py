@@ -17,7 +17,7 @@ from codegem_jupyter.agent.turn_runner import TurnRunner
 from codegem_jupyter.agent.user import Question, User
 from codegem_jupyter.errors import CodeGemError
 from codegem_jupyter.events import Notice, TurnFinished, TurnStarted
-from codegem_jupyter.folders import project_root
+from codegem_jupyter.folders import project_root, working_directory
 from codegem_jupyter.messages import Request
 from codegem_jupyter.models import open_model
 from codegem_jupyter.models.base import Model, Primable
@@ -237,13 +237,6 @@ class Agent:
             await tools.aclose()
         if model:
             await model.aclose()
-
-
-def working_directory() -> Path:
-    try:
-        return Path.cwd().resolve()
-    except FileNotFoundError:
-        raise CodeGemError("The working directory has been deleted. Change to another with `cd`.") from None
 
 
 def existing_folder(path: str | os.PathLike[str]) -> Path:

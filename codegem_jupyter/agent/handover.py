@@ -113,7 +113,8 @@ class Handover:
             from codegem_jupyter.retrieval import CodeIndex
 
             # By words alone: an encoder would take longer to load than the round trip that this saves.
-            with CodeIndex(workspace.root, workspace.settings.scope, embedding_model="none") as index:
+            scope, servers = workspace.settings.scope, workspace.settings.mcp_servers
+            with CodeIndex(workspace.root, scope, embedding_model="none", mcp_servers=servers) as index:
                 hits = index.find(query, MOST_HITS, fill=False, cancel=stop).hits
             good = (hit for hit in hits if hit.score >= LEAST_SCORE * hits[0].score)
             return [(workspace.name(workspace.root / hit.path), hit.excerpt) for hit in good]

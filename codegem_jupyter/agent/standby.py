@@ -12,7 +12,7 @@ from codegem_jupyter.messages import Request
 from codegem_jupyter.models.embedded import EmbeddedModel
 from codegem_jupyter.settings import Settings
 from codegem_jupyter.tools.toolbox import BUILT_IN
-from codegem_jupyter.workspace.workspace import Workspace
+from codegem_jupyter.workspace.secrets import Secrets
 
 IDLE_SECONDS = 600  # until it gives the memory back
 
@@ -43,7 +43,7 @@ class Standby:
         with suppress(CodeGemError):  # the first prompt will say what is wrong
             async with aclosing(EmbeddedModel(settings.model.partition("/")[2], settings)) as model:
                 if not model.needs_download:
-                    system = Workspace(root, settings).secrets.mask(
+                    system = Secrets.find(settings, root, cwd).mask(
                         system_prompt(settings.instructions, root, cwd)
                     )
                     for step in (

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from codegem_jupyter.agent.claims import figures
 from codegem_jupyter.bench.task import Task, write_files
+from codegem_jupyter.settings import Settings
 from codegem_jupyter.text import counted, one_line
 from codegem_jupyter.workspace.processes.commands import command_environment
 from codegem_jupyter.workspace.processes.process import Process
@@ -92,7 +93,8 @@ async def _examine(task: Task, project: Path, room: Path) -> Verdict:
         return Verdict(fault="The project's code ended the tests before they were done.")
     if not failures:
         return Verdict(tests)
-    first = one_line(Secrets.find().mask(failures[0]).replace(f"{project}{os.sep}", ""), 200)
+    mask = Secrets.find(Settings.load(), project).mask
+    first = one_line(mask(failures[0]).replace(f"{project}{os.sep}", ""), 200)
     return Verdict(
         tests, first if len(failures) == 1 else f"{counted(len(failures), 'failure')}, first {first}"
     )

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from codegem_jupyter.agent.agent import Agent, working_directory
+from codegem_jupyter.agent.agent import Agent
 from codegem_jupyter.agent.host import Host, Prompt
 from codegem_jupyter.agent.turn import Turn
 from codegem_jupyter.agent.user import Question, User
 from codegem_jupyter.events import Event, Notice
-from codegem_jupyter.folders import project_root
+from codegem_jupyter.folders import project_root, working_directory
 from codegem_jupyter.models.choice import remembered_model
 from codegem_jupyter.sessions import catalogue
 from codegem_jupyter.sessions.bookmark import Bookmark

@@ -5,13 +5,13 @@ from pathlib import Path
 
 from IPython.core.interactiveshell import InteractiveShell
 
-from codegem_jupyter.agent.agent import working_directory
 from codegem_jupyter.agent.host import Host
 from codegem_jupyter.agent.user import User
 from codegem_jupyter.commands.kernel import KernelDesk
 from codegem_jupyter.commands.parsing import Order
 from codegem_jupyter.commands.results import Result
 from codegem_jupyter.events import Notice
+from codegem_jupyter.folders import working_directory
 from codegem_jupyter.jupyter import identity
 from codegem_jupyter.jupyter.config import config_of
 from codegem_jupyter.jupyter.editor import NotebookEditor
@@ -67,7 +67,7 @@ class Assistant(KernelDesk):
         return Bookmark.of_notebook(root, notebook, self.editor.prompt_cell) if notebook else Bookmark(root)
 
     def last_error(self, cell: str | None = None) -> str | None:
-        mask = Secrets.find(self.root, working_directory()).mask
+        mask = Secrets.find(self.settings(), self.root, working_directory()).mask
         return self._failures.report(cell, mask, share_values=self.settings().share_values)
 
     def failed_cell(self) -> str:

@@ -8,6 +8,7 @@ from traitlets import MetaHasTraits, TraitType
 from traitlets.config import Config, Configurable
 
 from codegem_jupyter.errors import CodeGemError
+from codegem_jupyter.folders import project_root, working_directory
 from codegem_jupyter.settings import FIELDS, Settings, set_model
 
 
@@ -29,10 +30,11 @@ class _Setting(TraitType[Any, Any]):
     def get(self, obj: Any, cls: Any = None) -> Any:
         from codegem_jupyter.workspace.secrets import Secrets
 
-        value = getattr(Settings.load(obj.values), str(self.name))
+        settings, cwd = Settings.load(obj.values), working_directory()
+        value = getattr(settings, str(self.name))
         if self.name == "mcp_servers":
             return dict.fromkeys(value, "…")
-        return Secrets.find().mask(value) if isinstance(value, str) else value
+        return Secrets.find(settings, project_root(cwd), cwd).mask(value) if isinstance(value, str) else value
 
     def set(self, obj: Any, value: Any) -> None:
         obj.values[self.name] = value

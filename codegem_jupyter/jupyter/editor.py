@@ -7,8 +7,8 @@ from pathlib import Path
 from textwrap import indent
 from typing import TYPE_CHECKING
 
-from codegem_jupyter.agent.agent import working_directory
 from codegem_jupyter.errors import ToolError
+from codegem_jupyter.folders import working_directory
 from codegem_jupyter.jupyter.namespace import KernelNamespace
 from codegem_jupyter.workspace.host import Cell, CellChange
 from codegem_jupyter.workspace.notebook_file import notebook_cells

@@ -50,11 +50,10 @@ class Connection:
 
     async def fetch(self, path: str, body: JSONObject | None = None, *, slow: bool = False) -> Any:
         """The JSON that a GET gives, or a POST of `body`."""
-        content = json.dumps(body).encode() if body else None
-        async with self._respond(path, content, _PATIENT if slow else _QUICK) as response:
+        async with self._respond(path, body, _PATIENT if slow else _QUICK) as response:
             return _decode(await self._read(response))
 
-    async def stream(self, path: str, body: bytes) -> AsyncGenerator[Any, None]:
+    async def stream(self, path: str, body: JSONObject) -> AsyncGenerator[Any, None]:
         """The values that a POST streams. Closing it drops the connection, which stops the model."""
         async with self._respond(path, body, _PATIENT) as response:
             values = JSONStream()
@@ -88,7 +87,7 @@ class Connection:
 
     @asynccontextmanager
     async def _respond(
-        self, path: str, body: bytes | None, limit: httpx.Timeout
+        self, path: str, body: JSONObject | None, limit: httpx.Timeout
     ) -> AsyncIterator[httpx.Response]:
         try:
             response = await self._send(path, body, limit)
@@ -108,11 +107,11 @@ class Connection:
         except httpx.RequestError:
             raise BusyError(f"{self.service.title} dropped the connection.") from None
 
-    async def _send(self, path: str, body: bytes | None, limit: httpx.Timeout) -> httpx.Response:
-        method = "POST" if body else "GET"
+    async def _send(self, path: str, body: JSONObject | None, limit: httpx.Timeout) -> httpx.Response:
+        method, content = ("POST", to_json(body).encode(errors="replace")) if body else ("GET", None)
         for url in self.urls:
             request = self._client.build_request(
-                method, url + path, content=body, headers=self.headers, timeout=limit
+                method, url + path, content=content, headers=self.headers, timeout=limit
             )
             try:
                 response = await self._deliver(request)
@@ -156,3 +155,7 @@ def _decode(content: bytes) -> Any:
         return json.loads(content)
     except ValueError:
         return content.decode(errors="replace")
+
+
+def to_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))

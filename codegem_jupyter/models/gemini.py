@@ -15,7 +15,6 @@ from codegem_jupyter.models.connection import Connection
 from codegem_jupyter.models.failures import BusyError, RefusedError
 from codegem_jupyter.models.gemini_history import Dialect, contents
 from codegem_jupyter.models.gemini_reply import Assembly
-from codegem_jupyter.models.history import Translator, request_body
 from codegem_jupyter.models.patience import Patience
 from codegem_jupyter.models.wire import Draft, Offer, Question, Wire
 from codegem_jupyter.settings import Settings
@@ -43,7 +42,6 @@ _REFUSALS = {
 class GeminiWire(Wire):
     def __init__(self, connection: Connection, settings: Settings) -> None:
         super().__init__(connection, settings)
-        self._history = Translator(contents)
         self._refused: dict[str, bool] = {}
 
     def authorize(self, key: str) -> None:
@@ -107,7 +105,7 @@ class GeminiWire(Wire):
         model = question.model
         dialect = Dialect(f"{self.service.provider}/{model.name}", not model.gemma, **self._refused)
         resume = {"continuationToken": assembly.token} if assembly.token else {}
-        body = request_body(fields | resume, "contents", self._history(question.messages, dialect))
+        body = fields | resume | {"contents": list(contents(question.messages, dialect))}
         path = f"{await self._resource(model.name)}:streamGenerateContent?alt=sse"
         assembly.begin_request()
         async with aclosing(self.connection.stream(path, body)) as chunks:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from codegem_jupyter.messages import Image, JSONObject, Message, Reply, ToolResult, UserMessage
-from codegem_jupyter.models.history import encode
 
 UNSIGNED = "skip_thought_signature_validator"
 
@@ -21,7 +20,7 @@ class Dialect:
     nested_images: bool = True
 
 
-def contents(messages: Sequence[Message], dialect: Dialect) -> Iterator[bytes]:
+def contents(messages: Sequence[Message], dialect: Dialect) -> Iterator[JSONObject]:
     echoed_ids: set[str] = set()
     for _, group in groupby(messages, type):
         results = []
@@ -82,5 +81,5 @@ def _picture(image: Image) -> JSONObject:
     return {"inlineData": {"mimeType": image.media_type, "data": image.data}}
 
 
-def _entry(role: str, parts: list[JSONObject]) -> bytes:
-    return encode({"role": role, "parts": parts})
+def _entry(role: str, parts: list[JSONObject]) -> JSONObject:
+    return {"role": role, "parts": parts}

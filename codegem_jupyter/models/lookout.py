@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from codegem_jupyter.events import Notice
 from codegem_jupyter.messages import Usage
 from codegem_jupyter.models import judge
-from codegem_jupyter.models.history import Translator
 from codegem_jupyter.models.services import Service
 from codegem_jupyter.models.wire import Offer, Question
 from codegem_jupyter.settings import Thinking
@@ -19,7 +18,6 @@ class Lookout:
         self._service = service
         self._told: set[str] = set()
         self._misses = 0
-        self._sizes = Translator[None, int](lambda messages, _: [judge.estimate_tokens(messages)])
 
     def check_thinking(self, model: Offer, wanted: Thinking) -> Iterator[Notice]:
         if wanted not in ("auto", "off") and model.thinking is False:
@@ -31,7 +29,7 @@ class Lookout:
         """Raises where the server has answered a prompt that cannot have fitted."""
         if not self._service.truncates or not usage.prompt:
             return
-        sent = sum(self._sizes(question.messages, None))
+        sent = judge.estimate_tokens(question.messages)
         if sent > question.limits.context and usage.prompt < sent / 2:
             raise judge.overflow(question)
         if sent > _LONG_PROMPT and usage.prompt < sent / 3:

@@ -1,7 +1,7 @@
 """Ollama's own protocol. Its OpenAI-compatible route can set neither the context nor truncation."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Iterator, Sequence
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
 from codegem_jupyter.events import Event
@@ -9,7 +9,6 @@ from codegem_jupyter.messages import JSONObject, Message, Reply, ToolResult, Usa
 from codegem_jupyter.models.calls import make_call
 from codegem_jupyter.models.connection import Connection
 from codegem_jupyter.models.failures import SMALLER_CALL, BadReplyError, RefusedError
-from codegem_jupyter.models.history import Translator, encode, request_body
 from codegem_jupyter.models.wire import Draft, Offer, Question, Wire, function_tools
 from codegem_jupyter.settings import Settings
 
@@ -19,7 +18,6 @@ _LOST_CALL = 48  # tokens
 class OllamaWire(Wire):
     def __init__(self, connection: Connection, settings: Settings) -> None:
         super().__init__(connection, settings)
-        self._history = Translator(_entries)
 
     async def offers(self) -> list[Offer]:
         listed = (await self.connection.fetch("/api/tags"))["models"] or ()
@@ -30,8 +28,8 @@ class OllamaWire(Wire):
         return _from_show(name, await self.connection.fetch("/api/show", {"model": name}))
 
     async def exchange(self, question: Question, draft: Draft) -> AsyncGenerator[Event, None]:
-        system = [encode({"role": "system", "content": question.system})] if question.system else []
-        body = request_body(_fields(question), "messages", system + self._history(question.messages, None))
+        system = [{"role": "system", "content": question.system}] if question.system else []
+        body = _fields(question) | {"messages": [*system, *map(_entry, question.messages)]}
         async with aclosing(self.connection.stream("/api/chat", body)) as chunks:
             async for chunk in chunks:
                 message = chunk.get("message") or {}
@@ -95,10 +93,6 @@ def _fields(question: Question) -> JSONObject:
     if question.schema:
         fields["format"] = question.schema
     return fields
-
-
-def _entries(messages: Sequence[Message], _style: None) -> Iterator[bytes]:
-    return (encode(_entry(message)) for message in messages)
 
 
 def _entry(message: Message) -> JSONObject:

@@ -19,8 +19,7 @@ from codegem_jupyter.messages import (
 )
 from codegem_jupyter.models import listings
 from codegem_jupyter.models.calls import make_call
-from codegem_jupyter.models.connection import Connection
-from codegem_jupyter.models.history import Translator, encode, request_body
+from codegem_jupyter.models.connection import Connection, to_json
 from codegem_jupyter.models.wire import Draft, Offer, Question, Wire, function_tools
 from codegem_jupyter.settings import Settings
 
@@ -28,7 +27,6 @@ from codegem_jupyter.settings import Settings
 class OpenAIWire(Wire):
     def __init__(self, connection: Connection, settings: Settings) -> None:
         super().__init__(connection, settings)
-        self._history = Translator(self._entries)
 
     async def offers(self) -> list[Offer]:
         return await listings.offers(self.connection)
@@ -37,9 +35,8 @@ class OpenAIWire(Wire):
         return await listings.describe(self.connection, name, self.wanted_context)
 
     async def exchange(self, question: Question, draft: Draft) -> AsyncGenerator[Event, None]:
-        system = [encode({"role": "system", "content": question.system})] if question.system else []
-        history = self._history(question.messages, None)
-        body = request_body(self._fields(question), "messages", system + history)
+        system = [{"role": "system", "content": question.system}] if question.system else []
+        body = self._fields(question) | {"messages": [*system, *self._entries(question.messages)]}
         calls = _StreamedCalls()
         async with aclosing(self.connection.stream("/chat/completions", body)) as chunks:
             async for chunk in chunks:
@@ -86,14 +83,14 @@ class OpenAIWire(Wire):
             fields["response_format"] = {"type": "json_schema", "json_schema": schema}
         return fields
 
-    def _entries(self, messages: Sequence[Message], _style: None) -> Iterator[bytes]:
+    def _entries(self, messages: Sequence[Message]) -> Iterator[JSONObject]:
         for _, run in groupby(messages, type):
             pictured: list[Image] = []
             for message in run:
-                yield encode(self._entry(message))
+                yield self._entry(message)
                 pictured += message.images if isinstance(message, ToolResult) else ()
             if pictured:  # few servers take images in a tool message, and nothing may come between those
-                yield encode(_user_entry("The images from those tool results:", pictured))
+                yield _user_entry("The images from those tool results:", pictured)
 
     def _entry(self, message: Message) -> JSONObject:
         match message:
@@ -119,7 +116,7 @@ def _user_entry(text: str, images: Sequence[Image]) -> JSONObject:
 
 
 def _call_entry(call: ToolCall) -> JSONObject:
-    function = {"name": call.name, "arguments": encode(call.arguments).decode()}
+    function = {"name": call.name, "arguments": to_json(call.arguments)}
     return {"id": call.id, "type": "function", "function": function}
 
 
@@ -164,7 +161,7 @@ class _StreamedCalls:
         if name != call.name:
             call.name += name
         if arguments:
-            call.pieces.append(arguments if isinstance(arguments, str) else encode(arguments).decode())
+            call.pieces.append(arguments if isinstance(arguments, str) else to_json(arguments))
 
     def whole(self) -> list[ToolCall]:
         return [call.whole() for call in self._calls]

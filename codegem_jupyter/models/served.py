@@ -18,7 +18,6 @@ from codegem_jupyter.models.failures import (
     TemplateError,
     WindowError,
 )
-from codegem_jupyter.models.history import Translator
 from codegem_jupyter.models.judge import REPAIRS
 from codegem_jupyter.models.leaks import MarkupHider
 from codegem_jupyter.models.lookout import Lookout
@@ -54,7 +53,6 @@ class ServedModel:
         self._started = False
         self._constrains = True  # whether the server can hold a reply to a schema
         self._refused_images: frozenset[Image] = frozenset()
-        self._history = Translator(prepare)
         self._lookout = Lookout(wire.service)
         self._check_location()
 
@@ -174,7 +172,7 @@ class ServedModel:
         # Gemma 4's template puts a call's narration after its results, where it ends the turn.
         narration = self._offer.gemma < 4
         fit = Fit(self.capabilities.vision, self._tool_mode, narration, self._refused_images)
-        messages = self._history(request.messages, fit)
+        messages = list(prepare(request.messages, fit))
         question = Question(self._offer, self.capabilities, request.system, messages, thinking=tries.thinking)
         question = replace(question, sampling=self._sampling(request.attempt + tries.repairs))
         question = question.with_advice(tries.advice) if tries.advice else question

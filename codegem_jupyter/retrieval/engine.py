@@ -21,6 +21,7 @@ from codegem_jupyter.retrieval.semantic import SemanticTier
 from codegem_jupyter.retrieval.sources import is_within
 from codegem_jupyter.retrieval.store import Flags, Floats, Store, StoredFile
 from codegem_jupyter.retrieval.words import query_identifiers, query_terms
+from codegem_jupyter.settings import Settings
 
 
 class Request(NamedTuple):
@@ -31,9 +32,9 @@ class Request(NamedTuple):
 
 
 class Engine:
-    def __init__(self, root: Path, scope: Sequence[str], path: Path, encoder: Encoder | None) -> None:
+    def __init__(self, root: Path, settings: Settings, path: Path, encoder: Encoder | None) -> None:
         self.store = Store(path)
-        self._mirror = Mirror(root, scope, self.store)
+        self._mirror = Mirror(root, settings, self.store)
         self._lock_file = path.with_suffix(".lock")
         self._semantic = SemanticTier(encoder, self.store) if encoder else None
 

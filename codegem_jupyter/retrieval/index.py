@@ -48,7 +48,7 @@ class CodeIndex:
         """The process's one index of `root`, which stays warm while its settings are the same."""
         folder = state_folder(root)
         index = cls._shared.get(folder)
-        used = [name for name in FIELDS if name == "scope" or name.startswith("embedding_")]
+        used = [name for name in FIELDS if name in ("scope", "mcp_servers") or name.startswith("embedding_")]
         if not index or any(getattr(index._settings, name) != getattr(settings, name) for name in used):
             index = cls.__new__(cls)
             index._configure(root, settings)
@@ -143,7 +143,7 @@ class CodeIndex:
             if self._engine and not self._engine.store.is_in_place():
                 self.close()
             if not self._engine:
-                self._engine = Engine(self.root, self._settings.scope, self.path, self._encoder)
+                self._engine = Engine(self.root, self._settings, self.path, self._encoder)
                 self._close_engine = weakref.finalize(self, self._engine.close)
             return self._engine
 

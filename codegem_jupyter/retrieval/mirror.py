@@ -1,7 +1,7 @@
 """Keeping the store's copy of the project up to date."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 from codegem_jupyter.errors import CodeGemError
@@ -9,6 +9,7 @@ from codegem_jupyter.retrieval import sources
 from codegem_jupyter.retrieval.catalog import Catalog
 from codegem_jupyter.retrieval.progress import Watch
 from codegem_jupyter.retrieval.store import NewFile, Store, StoredFile
+from codegem_jupyter.settings import Settings
 from codegem_jupyter.workspace.secrets import Secrets
 
 MAX_CHUNKS = 250_000
@@ -17,8 +18,8 @@ CHUNKS_A_COMMIT = 2000
 
 
 class Mirror:
-    def __init__(self, root: Path, scope: Sequence[str], store: Store) -> None:
-        self._root, self._scope, self._store = root, scope, store
+    def __init__(self, root: Path, settings: Settings, store: Store) -> None:
+        self._root, self._settings, self._scope, self._store = root, settings, settings.scope, store
         self._resolved_scope: tuple[str, ...] = ()
         self._loaded: object = None
         self._files: dict[str, StoredFile] = {}
@@ -85,7 +86,7 @@ class Mirror:
 
     def _purge_new_secrets(self, watch: Watch) -> None:
         """A value may become known as a secret only after a file that holds it was indexed."""
-        if (secrets := Secrets.find(self._root)) == self.secrets:
+        if (secrets := Secrets.find(self._settings, self._root)) == self.secrets:
             return
         exposed = set()
         for file_id, text in self._store.texts():

@@ -13,6 +13,8 @@ from typing import NamedTuple
 from urllib.parse import quote, unquote
 
 from codegem_jupyter.errors import ToolError
+from codegem_jupyter.folders import folders_between
+from codegem_jupyter.settings import Settings
 
 SHORTEST = 8
 # Those of `models.services`, which this layer may not import. A test keeps the two in step.
@@ -79,10 +81,14 @@ class Secrets:
         self._names_of_word: dict[str, frozenset[str]] = {}
 
     @classmethod
-    def find(cls, *folders: Path) -> "Secrets":
-        """The secrets in the environment and in the `.env` files of `folders`."""
-        secrets = cls(*folders)
+    def find(cls, settings: Settings, root: Path, cwd: Path | None = None) -> "Secrets":
+        """All that are known: in the environment, in `.env` files from `root` to `cwd`, and in `settings`."""
+        secrets = cls(*folders_between(root, cwd or root))
         secrets.refresh()
+        for server in settings.mcp_servers.values():
+            for table in (server, server.get("env"), server.get("headers")):
+                if isinstance(table, Mapping):
+                    secrets.learn({str(key): text for key, text in table.items() if isinstance(text, str)})
         return secrets
 
     def __eq__(self, other: object) -> bool:

@@ -1,11 +1,10 @@
 """The state that the tools of one conversation share."""
 
 import os
-from collections.abc import Mapping
 from pathlib import Path
 
 from codegem_jupyter.errors import ToolError
-from codegem_jupyter.folders import config_file, data_folder
+from codegem_jupyter.folders import config_file, data_folder, folders_between
 from codegem_jupyter.settings import Settings
 from codegem_jupyter.workspace import files
 from codegem_jupyter.workspace.host import Editor, Namespace
@@ -38,13 +37,7 @@ class Workspace:
         self.settings = settings
         self.output_limit = output_limit
         self.last_appended: str | None = None  # the cell that this turn added last below the prompt
-        self.secrets = Secrets.find(*self._folders_in_play())
-        for server in settings.mcp_servers.values():
-            for table in (server, server.get("env"), server.get("headers")):
-                if isinstance(table, Mapping):
-                    self.secrets.learn(
-                        {str(key): text for key, text in table.items() if isinstance(text, str)}
-                    )
+        self.secrets = Secrets.find(settings, self.root, self.cwd)
 
     def forget_reads(self) -> None:
         """Call when earlier results leave the model's context: it must read a file again to replace it."""
@@ -82,12 +75,10 @@ class Workspace:
     def _is_instruction(self, path: Path) -> bool:
         if path.name.lower() in map(str.lower, INSTRUCTION_FILES):
             return True
-        links = (folder / name for folder in self._folders_in_play() for name in INSTRUCTION_FILES)
+        links = (
+            folder / name for folder in folders_between(self.root, self.cwd) for name in INSTRUCTION_FILES
+        )
         return any(link.is_symlink() and self.resolve(str(link)) == path for link in links)
-
-    def _folders_in_play(self) -> list[Path]:
-        between = [folder for folder in self.cwd.parents if folder.is_relative_to(self.root)]
-        return [self.root, *between, self.cwd]
 
     def save(self, path: Path, before: bytes | None, text: str) -> None:
         """Put `text` in place of `before`, which is what the file holds now, so that it can be undone."""

@@ -5,6 +5,7 @@ from support.file_tools import code_cell, printed, save_notebook
 
 from codegem_jupyter.errors import ToolError
 from codegem_jupyter.models.services import KEY_VARIABLES
+from codegem_jupyter.settings import Settings
 from codegem_jupyter.workspace.secrets import Secrets, child_environment
 
 VALUE = "dummy-9920-value"
@@ -88,10 +89,10 @@ def test_env_files_as_people_write_them(tmp_path):
     ]
     (tmp_path / ".env").write_text("\r\n".join(lines))
     (tmp_path / ".env.local").mkdir()
-    secrets = Secrets.find(tmp_path)
+    secrets = Secrets.find(Settings(), tmp_path)
     assert "value" not in secrets.mask("value-001 value 002 value#003 value-004")
     assert secrets.mask("# fill this in") == "# fill this in"
-    assert secrets == Secrets.find(tmp_path)
+    assert secrets == Secrets.find(Settings(), tmp_path)
     (tmp_path / ".envrc").write_text("export E_KEY=value-005")
     secrets.refresh()
     assert secrets.mask("value-005") == "[secret:E_KEY]"
@@ -101,7 +102,7 @@ def test_env_files_as_people_write_them(tmp_path):
 def test_other_env_files_are_known_before_a_command_prints_them(tmp_path, name):
     (tmp_path / "backend").mkdir()
     (tmp_path / name).write_text(f"A_TOKEN={VALUE}")
-    assert Secrets.find(tmp_path).mask(VALUE) == "[secret:A_TOKEN]"
+    assert Secrets.find(Settings(), tmp_path).mask(VALUE) == "[secret:A_TOKEN]"
 
 
 def test_children_get_no_provider_key(monkeypatch):

@@ -51,7 +51,7 @@ async def _about(assistant: Assistant, cell_id: str) -> str:
     cells = [cell for cell in await assistant.editor.cells(notebook) or () if cell.id == cell_id]
     if not cells:
         raise CodeGemError("That cell is no longer in the notebook. Choose another.")
-    secrets = Secrets.find(assistant.root, Path.cwd())
+    secrets = Secrets.find(assistant.settings(), assistant.root, Path.cwd())
     (view,) = notebook_view.render(cells, secrets, outputs=assistant.settings().share_values)
     failure = None if cells[0].edited else assistant.last_error(cell_id)  # it quotes the cell too
     return f"The user means this cell of {notebook.name}:\n{failure or clipped(view, LONGEST_CELL)}"
