@@ -55,7 +55,7 @@ class Verdict:
 
 
 def gist(output: str) -> str:
-    """The first failures, each as its name, code and error. On a CPU, a page of output costs half a minute."""
+    """The first failures, each as its name, code and error. On a CPU, a page costs half a minute."""
     failures = []
     for section in _NEXT_FAILURE.split(output):
         if lines := [one_line("".join(parts), 200) for parts in _TELLING.findall(section)]:

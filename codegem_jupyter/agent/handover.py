@@ -73,6 +73,12 @@ class Handover:
         found = find_named((f"{module.replace('.', '/')}.py" for module in modules), self._names)
         return [name for name in found if self._workspace.resolve(name) not in self.files][:MOST_HITS]
 
+    def in_traceback(self, text: str) -> tuple[str, ...]:
+        """The project's files among the frames in `text`, the innermost first."""
+        frames = reversed(re.findall(r"^  (.+\.py), line \d+", text, re.MULTILINE))
+        names = (self._workspace.name(self._workspace.resolve(path)) for path in frames)
+        return tuple(name for name in names if name in self._names)
+
     def listing(self) -> str:
         """Files near the top first."""
         names = sorted(self._names, key=lambda name: name.count("/"))

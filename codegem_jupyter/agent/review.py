@@ -4,6 +4,7 @@ import math
 from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass, replace
 from itertools import cycle
+from pathlib import Path
 
 from codegem_jupyter.agent import captions, claims, evidence
 from codegem_jupyter.agent.checker import Checker
@@ -13,7 +14,7 @@ from codegem_jupyter.agent.handover import find_named
 from codegem_jupyter.agent.intent import SOURCE_FILES, TEXT_FILES
 from codegem_jupyter.agent.mending import mended
 from codegem_jupyter.events import CallFinished, Event, Notice, Rejected, Replied
-from codegem_jupyter.messages import Lead, Reply, Request
+from codegem_jupyter.messages import Lead, Reply, Request, ToolCall
 from codegem_jupyter.models.base import Model
 from codegem_jupyter.sessions.conversation import Conversation
 from codegem_jupyter.sessions.turn_record import TurnRecord
@@ -82,17 +83,30 @@ class Review:
         named = map(workspace.resolve, find_named(goal.intent.files, goal.names))
         seen = (path for path in (*named, *workspace.reads) if path.suffix in TEXT_FILES)
         paths = (path for path in seen if goal.intent.edits_tests or not is_test_file(path))
-        return tuple(dict.fromkeys(map(workspace.name, [*goal.to_create, *paths])))
+        notebook = [path] if goal.failed_cell and (path := self._notebook()) else []
+        return tuple(dict.fromkeys(map(workspace.name, [*goal.to_create, *paths, *notebook])))
+
+    def _notebook(self) -> Path | None:
+        return self._workspace.editor.running if self._workspace.editor else None
 
     def mended(self, reply: Reply) -> Reply:
-        workspace, calls = self._workspace, list(reply.calls)
-        for at, call in enumerate(calls if self._small else ()):
-            if call.name == "python" and isinstance(code := call.arguments.get("code"), str):
+        return replace(reply, calls=tuple(map(self._mended, reply.calls))) if self._small else reply
+
+    def _mended(self, call: ToolCall) -> ToolCall:
+        workspace, cell = self._workspace, self._goal.failed_cell
+        match call.name, call.arguments:
+            case "python", {"code": str(code)}:
                 variables = workspace.namespace.variables() if workspace.namespace else {}
                 asked = "\n".join(turn.request.prompt for turn in self._turn.lineage())
-                code = mended(code, asked, variables, workspace.cwd)
-                calls[at] = replace(call, arguments=call.arguments | {"code": code})
-        return replace(reply, calls=tuple(calls))
+                change = {"code": mended(code, asked, variables, workspace.cwd)}
+            case "write", {"path": str(path), "content": str(text), "merge": True} if (
+                cell and "# %%" not in text
+            ):
+                is_the_failed_cell = workspace.cwd / path == self._notebook()
+                change = {"content": f"# %% [{cell}]\n{text}"} if is_the_failed_cell else {}
+            case _:
+                change = {}
+        return replace(call, arguments=call.arguments | change)
 
     async def after_calls(self, finished: Sequence[CallFinished], ran: bool) -> AsyncGenerator[Event, None]:
         """`ran` is false if the calls were refused."""

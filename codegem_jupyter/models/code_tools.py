@@ -29,14 +29,14 @@ _EXAMPLES = (
     UserMessage(
         "trips: pandas.DataFrame (120, 4)\n'km' float64, 4 missing\n'city' str: 'Oslo', 'Lima'\n"
         "Other columns: day, minutes\n\n"
-        "How long is the mean trip in each city, and what share of trips is over 5 km? One decimal."
+        "How long is the mean trip in each city, and what share of trips is over 5 km?"
     ),
     Reply(
-        "```python\nkm = trips['km'].dropna()\nprint(trips.groupby('city')['km'].mean().round(1))\n"
-        "print('per cent over 5 km:', round((km > 5).mean() * 100, 1))\n```"
+        "```python\nkm = trips['km'].dropna()\nprint(trips.groupby('city')['km'].mean())\n"
+        "print('per cent over 5 km:', (km > 5).mean() * 100)\n```"
     ),
-    UserMessage("Output:\ncity\nLima    7.4\nOslo    11.2\nper cent over 5 km: 62.5"),
-    Reply("The mean trip is 7.4 km in Lima and 11.2 km in Oslo, and 62.5% of trips are over 5 km."),
+    UserMessage("Output:\ncity\nLima    7.4125\nOslo    11.28\nper cent over 5 km: 62.5"),
+    Reply("The mean trip is 7.4125 km in Lima and 11.28 km in Oslo, and 62.5% of trips are over 5 km."),
     UserMessage(
         "Add a column speed in km per hour. Leave out the trips of under 2 minutes. "
         "How many go, and how does the median speed change?"

@@ -59,6 +59,28 @@ def test_an_analysis_from_csv_to_run_all_without_the_extension(plain_lab, fake_o
     expect(notebook.output(1)).to_contain_text("North leads now.")
 
 
+def test_a_small_model_fixes_a_module_and_then_a_cell(lab, fake_openai, env):
+    (lab.folder / "stats.py").write_text("def total(row):\n    return row['unit']\n")
+    cells = (
+        "%load_ext codegem_jupyter\nimport stats",
+        "stats.total({'units': 3})",
+        "1 + '2'",
+        "%codegem fix --auto",
+    )
+    notebook = lab.open(*cells, env=env | {"CODEGEM_TOOL_MODE": "code"})
+    fake_openai.play(
+        "File: stats.py\n```python\ndef total(row):\n    return row['units']\n```", "Renamed it."
+    )
+    notebook.run(0, 1, 3)
+    assert "row['units']" in (lab.folder / "stats.py").read_text()
+    assert fake_openai.requests[0]["grammar"].endswith('"stats.py" | "analysis.ipynb"\n')
+
+    fake_openai.play("File: analysis.ipynb\n```python\n1 + 2\n```", "It was text.")
+    notebook.run(2, 3)
+    assert notebook.sources() == [*cells[:2], "1 + 2", cells[3]]
+    assert "the cell ran without error" in notebook.output(3).inner_text()
+
+
 def test_a_second_attempt_replaces_its_cells_unless_the_user_touched_them(lab, fake_openai, env):
     def attempt(*sources):
         fake_openai.play(

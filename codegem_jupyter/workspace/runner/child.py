@@ -56,7 +56,6 @@ def _prepare(pipe: BufferedReader, modules: list[str]) -> None:
     waiting.start()
     gc.disable()
     import_ahead(modules, waiting.is_alive)
-    gc.freeze()  # or the collector's passes over the libraries would be most of the time that exiting takes
     gc.enable()
     waiting.join()
 
