@@ -18,6 +18,7 @@ from codegem_jupyter.workspace.runner import cures
 from codegem_jupyter.workspace.runner.imports import enter_project, import_ahead
 from codegem_jupyter.workspace.runner.job import Job, receive_buffer
 from codegem_jupyter.workspace.runner.names import FILENAME
+from codegem_jupyter.workspace.runner.quick_exit import QuickExit
 from codegem_jupyter.workspace.runner.report import Report, is_the_users
 
 MAX_FRAMES = 8
@@ -26,7 +27,9 @@ MAX_FRAMES = 8
 def main(path: list[str], slow_imports: list[str]) -> None:
     """`path` is the kernel's, with an empty entry for the working directory."""
     pipe = cast(BufferedReader, sys.stdin.buffer)
+    leaving = QuickExit()
     _prepare(pipe, slow_imports)
+    leaving.note_libraries()
     if not pipe.peek():
         return
     job: Job = pickle.load(pipe)
@@ -48,6 +51,7 @@ def main(path: list[str], slow_imports: list[str]) -> None:
         sys.exit(_short_traceback(error))
     finally:
         report.add("modules", [name for name in sys.modules if "." not in name])
+    leaving.has_succeeded = True
 
 
 def _prepare(pipe: BufferedReader, modules: list[str]) -> None:
@@ -56,6 +60,7 @@ def _prepare(pipe: BufferedReader, modules: list[str]) -> None:
     waiting.start()
     gc.disable()
     import_ahead(modules, waiting.is_alive)
+    gc.freeze()  # or the collector's passes over the libraries would be most of the time that exiting takes
     gc.enable()
     waiting.join()
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from io import BufferedReader
 from typing import IO
 
-from codegem_jupyter.workspace.runner.channel import write_all
+from codegem_jupyter.workspace.runner.channel import lend, write_all
 
 HUGE = 2**21
 
@@ -41,7 +41,7 @@ def send(pipe: IO[bytes], job: Job, copies: Copies) -> None:
     with suppress(OSError), pipe:
         write_all(pipe, pickle.dumps(job))
         for buffer in copies.buffers:
-            write_all(pipe, buffer)
+            write_all(pipe, lend(pipe, buffer))
         for data in copies.pickles:
             write_all(pipe, data)
 
