@@ -114,7 +114,8 @@ def _attempt(agent: str, trial: Trial, peers: Path) -> Run:
                 "run",
                 "codegem",
             ]
-            flags = ["--provider", "llamacpp", "--model", MODEL, "--session", "job"]
+            # It takes only Gemini's and Gemma's names, and llama-server answers to any.
+            flags = ["--provider", "llamacpp", "--model", "gemma-4-e2b", "--session", "job"]
             commands = [[*program, it.replace("@df", "table.csv"), *flags] for it in task.prompts]
         start = time.monotonic()
         try:

@@ -201,7 +201,7 @@ class Review:
                 "I could not compute this. The model's answer is left out, as no code produced its figures."
             )
         output = clipped(computed[-1].result.text, 1_000)
-        return f"{claims.without(answer, figures)}\n\nThe code printed:\n```\n{output}\n```"
+        return f"{claims.without(answer, figures)}\n\nThe code printed:\n```text\n{output}\n```"
 
     # Changes
 

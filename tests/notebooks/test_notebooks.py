@@ -18,7 +18,7 @@ SCRIPTED = "Scripted replay"
 FACTS = {
     "quickstart": [SCRIPTED, "edit pricing.py · +1 −1", "python -m unittest · OK", "Restored pricing.py"],
     "data-analysis": [SCRIPTED, "West 72"],
-    "model-comparison": [SCRIPTED, "scripted repair 1 True"],
+    "model-comparison": ["dabench ours", SCRIPTED, "scripted repair 1 True"],
     "search": ["utils.py", "make_msgid", "A search without vectors"],
     "overhead": ["A `read` step", "Interrupt to idle kernel"],
 }

@@ -189,6 +189,22 @@ def test_format_one_still_opens():
     assert second.compactions[0].opening.context == "A summary."
 
 
+def test_format_two_still_opens():
+    conversation = Conversation(SAMPLES / "conversation-2.jsonl")
+    (turn,) = conversation.branch()
+    assert (conversation.damaged_lines, turn.check) == (0, "`pytest` fails")
+    seen = ["`pytest` fails\n\nFix a.py", "Write it anew.", "I could not get this to work."]
+    assert [message.text for message in turn.messages] == seen
+    assert [type(it).__name__ for it in turn.events] == [
+        "Checked",
+        "Replied",
+        "CallFinished",
+        "Rejected",
+        "Replied",
+    ]
+    assert turn.replies[0].written.startswith("File: a.py")
+
+
 def write_notebook(path, *ids):
     path.write_text(json.dumps({"cells": [{"id": each} for each in ids]}))
     return path
