@@ -1,5 +1,6 @@
 """Replays of replies that SmolLM3-3B really gave. The tools run; no model does, so this is no score."""
 
+import shutil
 from pathlib import Path
 
 import pandas as pd
@@ -7,7 +8,7 @@ from support.needs import need_module
 
 from codegem_jupyter import Agent
 from codegem_jupyter.agent.host import Host
-from codegem_jupyter.bench.task import PACKAGED, load_task, write_files
+from codegem_jupyter.bench.task import PACKAGED, load_task
 
 RECORDED = Path(__file__).with_name("recorded")
 PLOT = "What is the mean of units for each region in @df? Plot it as a bar chart."
@@ -48,6 +49,6 @@ def test_the_same_answer_on_other_data_is_no_finding(project):
 
 def test_the_sample_project_is_repaired_and_checked(project):
     task = load_task(PACKAGED / "repair")
-    write_files(task.project, project)
+    shutil.copytree(PACKAGED / "repair" / "project", project, dirs_exist_ok=True)
     turn = replay("repair", task.prompts[0])
     assert (turn.calls.failed[0], turn.check) == (True, "`python -m unittest` passes")

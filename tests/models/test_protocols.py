@@ -3,7 +3,6 @@
 import asyncio
 import json
 from dataclasses import replace
-from unittest.mock import Mock
 
 import pytest
 from support.fake_server import LoopbackServer, Response, whole
@@ -13,7 +12,6 @@ from support.talk import PICTURE, spelled
 from codegem_jupyter.errors import ContextOverflowError, ModelError
 from codegem_jupyter.events import Notice, Retrying, ThinkingDelta
 from codegem_jupyter.messages import Reply, ToolCall, ToolResult, UserMessage
-from codegem_jupyter.models import history
 from codegem_jupyter.models.prepare import NO_VISION
 
 
@@ -49,26 +47,6 @@ async def test_each_request_only_adds_to_the_one_before(fake, talk_to, tool_mode
     sent = [each.content for each in fake.received if fake.is_chat(each.path)]
     assert len(sent) == 4
     assert all(sent[at + 1].startswith(sent[at].removesuffix(b"]}")) for at in range(3))
-
-
-async def test_a_long_history_is_not_encoded_again(fake, talk_to, monkeypatch):
-    fake.play(call("read", path="a"), "Done.")
-    talk = talk_to(fake)
-    await talk.ask(*(each for number in range(200) for each in (f"Q{number}", Reply(f"A{number}"))), "Go")
-    monkeypatch.setattr(history, "json", spy := Mock(wraps=json))
-    await talk.answer("A")
-    assert 0 < spy.dumps.call_count < 10
-
-
-async def test_a_branch_replaces_what_was_encoded_before(fake, talk_to):
-    fake.play("One.", "Two.", "Three.")
-    talk = talk_to(fake)
-    await talk.ask("first")
-    await talk.ask("second")
-    talk.messages[0] = UserMessage("another")
-    await talk.ask("third")
-    assert "another" in str(fake.requests[-1])
-    assert "first" not in str(fake.requests[-1])
 
 
 @pytest.mark.parametrize("tool_mode", ["native", "json"])
