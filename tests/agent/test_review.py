@@ -236,6 +236,13 @@ def test_a_name_that_is_gone_but_still_in_use_is_pointed_out(ask, fake_openai, p
     assert "test_maths.py still has: from maths import double" in sent(fake_openai)
 
 
+def test_a_merge_keeps_a_files_mark_and_line_endings(ask, project):
+    (project / "maths.py").write_bytes(BROKEN.replace("\n", "\r\n").encode("utf-8-sig"))
+    ask(REPAIR, returning("2 * number"), "Fixed.", tool_mode="code")
+    expected = BROKEN.replace("2 + number - 2", "2 * number").replace("\n", "\r\n")
+    assert (project / "maths.py").read_bytes() == expected.encode("utf-8-sig")
+
+
 def test_a_fragment_never_replaces_a_whole_module(ask, project):
     turn = ask("Look at maths.py.", file("print(1)\n"), "No.", tool_mode="code")
     assert "double would be lost" in turn.calls.result[0]
