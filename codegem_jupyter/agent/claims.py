@@ -16,8 +16,9 @@ _IN_ANSWER = re.compile(
 _SCALES = {"k": 1e3, "K": 1e3, "thousand": 1e3, "M": 1e6, "million": 1e6, "billion": 1e9}
 # Code, and the numbers of a list. A bare number in backticks is a figure like any other.
 _NO_FIGURES = re.compile(r"```[a-z]+\n.*?```|(`[-\d.,%]+`)|`[^`\n]+`|^\W*\d+[.)] ", re.DOTALL | re.MULTILINE)
-# Beside a computed figure these are thresholds or small tallies, which nobody would compute.
-_CONVENTIONAL = {*range(11), 0.001, 0.01, 0.05, 25, 50, 75, 95, 99, 100}
+# Nobody would compute these. The thresholds pass only beside a computed figure.
+_TALLIES = {*range(11), 0.001, 0.01, 0.05}
+_THRESHOLDS = {25, 50, 75, 95, 99, 100}
 
 _SENTENCE = re.compile(r"(?<=[.!?])\s+|\n+")
 _HEDGE = re.compile(
@@ -77,12 +78,12 @@ def invented(answer: str, evidence: Iterable[str], *, has_computed: bool) -> lis
     shown = [figure for figure in stated if _is_among(figure, known)]
     operands = list(dict.fromkeys(figure.value for figure in shown))[:MOST_OPERANDS]
     derived = [result for pair in permutations(operands, 2) for result in _simple_steps(*pair)]
-    return [
-        figure
-        for figure in stated
-        if figure not in shown
-        and not (has_computed and (figure.value in _CONVENTIONAL or any(map(figure.is_rounded, derived))))
+    unshown = [
+        it for it in stated if it not in shown and not (has_computed and any(map(it.is_rounded, derived)))
     ]
+    # Amid invented figures a round one is invented too.
+    excused = _TALLIES | (_THRESHOLDS if shown else set())
+    return [] if has_computed and all(it.value in excused for it in unshown) else unshown
 
 
 def _numbers(text: str) -> Iterator[float]:

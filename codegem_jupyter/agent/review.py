@@ -175,7 +175,7 @@ class Review:
     def _ignores_the_result(self, answer: str) -> bool:
         """A small model may answer from the table's profile, or talk about its code."""
         computed = evidence.computations(self._turn) if self._small and self._goal.lead == "python" else []
-        if not computed or computed[-1].result.displays:
+        if not computed or computed[-1].result.displays or computed[-1].result.images:
             return False
         output = computed[-1].result.text
         stated, unfounded = claims.figures(answer), claims.invented(answer, [output], has_computed=False)

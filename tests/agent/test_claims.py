@@ -64,3 +64,11 @@ def test_a_claim_that_tests_pass(answer, expected):
 )
 def test_what_a_prompt_asks_for(prompt, edits, command):
     assert (read_intent(prompt).edits, read_intent(prompt).command) == (edits, command)
+
+
+@pytest.mark.parametrize(
+    ("answer", "expected"), [("18, 25 and 31", ["18", "25", "31"]), ("It is 25.", ["25"])]
+)
+def test_a_round_figure_is_not_excused_when_nothing_was_printed(answer, expected):
+    figures = invented(answer, ["[Figure 1 is shown to the user]"], has_computed=True)
+    assert [figure.text for figure in figures] == expected
