@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path, PurePath
 
 from codegem_jupyter.agent.checks import is_test_file
-from codegem_jupyter.agent.intent import DATA_FILES, TEXT_FILES, Intent
+from codegem_jupyter.agent.intent import DATA_FILES, TEXT_FILES
 from codegem_jupyter.errors import CodeGemError
 from codegem_jupyter.text import clipped, one_line
 from codegem_jupyter.tools.read import Read
@@ -47,9 +47,11 @@ class Handover:
         self.texts: list[str] = []
         self.files: list[Path] = []
 
-    async def gather(self, intent: Intent, query: str, attached: Sequence[Path], *, searches: bool) -> None:
-        """The files that the prompt names, or else, if it `searches`, those that fit `query` best."""
-        named = find_named(intent.files, self._names)
+    async def gather(
+        self, wanted: Sequence[str], query: str, attached: Sequence[Path], *, searches: bool
+    ) -> None:
+        """The files `wanted`, or else, if it `searches`, those that fit `query` best."""
+        named = find_named(wanted, self._names)
         for name in named:
             if self._workspace.resolve(name) not in attached:
                 await self._add(name)

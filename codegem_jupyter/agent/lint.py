@@ -16,12 +16,10 @@ _SETTINGS = (".toml", ".yaml", ".yml", ".cfg", ".ini")
 def lint(files: Sequence[str], workspace: Workspace) -> Verdict | None:
     """`files` are the project's."""
     modules, mask = list(workspace.undo.modules(workspace.turn_id)), workspace.secrets.mask
-    new = [
-        f"{flaw}, in {path.name}"
-        for path, before, after in modules
-        for flaw in flaws(after)
-        if flaw not in flaws(before)
-    ]
+    new = []
+    for path, before, after in modules:
+        old = flaws(before)
+        new += [f"{flaw}, in {path.name}" for flaw in flaws(after) if flaw not in old]
     if new:
         return Verdict("The new code", math.inf, mask("\n".join(new)))
     gone = {name for _, before, _ in modules for name in defined_in(before)}

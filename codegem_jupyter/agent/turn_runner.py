@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
-from dataclasses import replace
 from functools import partial
 
 from codegem_jupyter.agent import attachments, captions, freshness
@@ -135,10 +134,8 @@ class TurnRunner:
         )
         handover = Handover(self._workspace, goal.names, small=small)
         query = f"{turn.request.prompt} {gist(verdict.output) if verdict else ''}"
-        intent = goal.intent
-        if goal.failed_cell:
-            intent = replace(intent, files=handover.in_traceback(turn.request.context))
-        await handover.gather(intent, query, self._attached.files, searches=is_about_code)
+        wanted = handover.in_traceback(turn.request.context) if goal.failed_cell else goal.intent.files
+        await handover.gather(wanted, query, self._attached.files, searches=is_about_code)
         self._attached.files += handover.files
         listing = handover.listing() if is_about_code or handover.texts else ""
         is_listed = any(listing in each.request.context for each in turn.lineage())

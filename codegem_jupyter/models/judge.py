@@ -17,7 +17,7 @@ REPAIRS = 3
 _SLACK = 16  # tokens of markup, which servers count but do not show
 _LOOP_WINDOW, _LOOP_LENGTH, _LOOPS = 1_000, 160, 4  # in deltas, characters and times
 _REAL_CALL = "A tool call written as text or in your thinking does not run. Make the call itself, or answer."
-_JSON_CURE = "Try tool_mode code, or update the server."
+_FORMAT_CURE = "Try tool_mode code, or update the server."
 
 
 def judge(draft: Draft, question: Question, request: Request, *, repairs: int) -> Reply:
@@ -85,7 +85,7 @@ def _answer_from_thinking(
     reply: Reply, question: Question, tools: Sequence[ToolSpec], *, last_try: bool
 ) -> Reply:
     if leaks.find_call(reply.thinking, tools) is not None:
-        raise BadReplyError("The model left a tool call in its thinking.", _REAL_CALL, _JSON_CURE)
+        raise BadReplyError("The model left a tool call in its thinking.", _REAL_CALL, _FORMAT_CURE)
     # Gemini's thoughts, which come with its own parts, only sum up its reasoning, and so are a last resort.
     if reply.thinking.strip() and (reply.native is None or last_try):
         return replace(reply, text=reply.thinking, thinking="", native=None)
@@ -105,7 +105,7 @@ def _recover_calls(reply: Reply, tools: Sequence[ToolSpec], *, repeated: bool) -
             return reply
     elif calls := leaks.parse_calls(reply.text[start:], tools):
         return replace(reply, text=reply.text[:start].rstrip(), calls=tuple(calls), native=None)
-    raise BadReplyError("The model wrote a tool call as text.", _REAL_CALL, _JSON_CURE)
+    raise BadReplyError("The model wrote a tool call as text.", _REAL_CALL, _FORMAT_CURE)
 
 
 def _sound(calls: Sequence[ToolCall]) -> tuple[ToolCall, ...]:
