@@ -21,9 +21,9 @@ PATIENCE = 600
 # The panel's own path from the Send button, without a browser to draw in.
 PANEL = f"""
 import json
-from codegem_jupyter.jupyter.assistant import assistant_for
-from codegem_jupyter.jupyter.panel.chat import chat_for
-chat = chat_for(assistant_for(get_ipython()))
+from codegem_jupyter.jupyter.state import state_of
+from codegem_jupyter.jupyter.panel.chat import Chat
+chat = state_of(get_ipython()).part(Chat)
 chat.views.append(json.dumps)
 chat.receive({{"kind": "send", "text": {PROMPT!r}}}).future.result()
 """

@@ -21,7 +21,7 @@ import platformdirs
 from benchmarks.job_tasks import write_tasks
 from benchmarks.peers import interpreter
 from codegem_jupyter import bench
-from codegem_jupyter.agent import claims
+from codegem_jupyter.agent.review import claims
 from codegem_jupyter.bench.attempt import fresh_copy
 from codegem_jupyter.bench.judge import judge
 from codegem_jupyter.bench.ledger import Ledger
@@ -50,7 +50,7 @@ with Agent(model, root=".", session="job", host=host, mode="auto", thinking="off
     except CodeGemError:
         pass
     turn = agent.turns[-1]
-    seen = [turn.record.request.text, *(each.result.text for each in turn.finished_calls)]
+    seen = [turn.record.request.text, *(each.result.text for each in turn.record.calls)]
     first = [reply.usage.prompt - reply.usage.cached for reply in turn.replies[:1]]
     facts = {"answer": turn.text, "seen": seen, "seconds": turn.seconds, "steps": len(turn.replies)}
     print(json.dumps(facts | {"uncached": next(iter(first), None)}))

@@ -18,7 +18,7 @@ from benchmarks.search_runner import GEMMA
 from benchmarks.search_speed import QUERIES
 from benchmarks.search_subjects import median_seconds
 from codegem_jupyter import CodeIndex
-from codegem_jupyter.retrieval.catalog import Catalog
+from codegem_jupyter.retrieval.arrays import ChunkTable
 from codegem_jupyter.retrieval.store import Store
 
 
@@ -63,7 +63,7 @@ def _installed_code() -> Iterator[tuple[Path, Path]]:
 
 def _invent_vectors(path: Path) -> None:
     with closing(Store(path)) as store:
-        keys = np.unique(Catalog(store.files()).keys)
+        keys = np.unique(ChunkTable(store.files()).keys)
         vectors = np.random.default_rng(0).standard_normal((len(keys), 256), np.float32)
         store.put_vectors(
             f"{GEMMA} 256", keys.tolist(), vectors / np.linalg.norm(vectors, axis=1, keepdims=True)

@@ -31,3 +31,9 @@ def load_ipython_extension(shell: "InteractiveShell") -> None:
     from codegem_jupyter.jupyter.magics import register
 
     register(shell)
+
+
+def unload_ipython_extension(shell: "InteractiveShell") -> None:
+    from codegem_jupyter.jupyter.state import state_of
+
+    state_of(shell).close()

@@ -5,46 +5,22 @@ import json
 import os
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 
-from codegem_jupyter.agent import Agent
 from codegem_jupyter.agent.agent import existing_folder
-from codegem_jupyter.agent.background import attend
+from codegem_jupyter.agent.background import run_blocking
+from codegem_jupyter.agent.pool import AgentPool
 from codegem_jupyter.agent.turn import Turn
-from codegem_jupyter.commands.desk import Desk
-from codegem_jupyter.commands.parsing import Order, parse_words
+from codegem_jupyter.commands.parsing import CommandLine, parse_words
 from codegem_jupyter.commands.results import Diff, Result, Table
-from codegem_jupyter.commands.table import Front, commands_in, overview, usage_of
+from codegem_jupyter.commands.table import SESSION, Front, commands_in, overview, usage_of
 from codegem_jupyter.errors import CodeGemError
-from codegem_jupyter.sessions import catalogue
+from codegem_jupyter.sessions import directory
 from codegem_jupyter.sessions.bookmark import Bookmark
 from codegem_jupyter.settings import set_model
 from codegem_jupyter.terminal import TerminalConsole
 from codegem_jupyter.text import visible
 
 INTERRUPTED, PIPE_CLOSED = 130, 141  # as a shell reports these signals
-
-
-class TerminalDesk(Desk):
-    """Each `run` starts a conversation, unless `resume` has chosen one. Other commands mean the last used."""
-
-    def find_bookmark(self, root: Path) -> Bookmark:
-        bookmark = Bookmark.of_terminal(root)
-        self._resumed = bookmark.current
-        return bookmark
-
-    def save_bookmark(self) -> None:
-        if self._resumed and self._resumed != self.bookmark.current:
-            Bookmark(self.root, id=self.bookmark.id).save()
-
-    def resume(self, name: str) -> Agent:
-        agent = super().resume(name)
-        self.bookmark.save()
-        catalogue.path_of(self.root, name).touch()
-        return agent
-
-    def latest(self, session: str | None = None) -> Agent:
-        return super().latest(session or next(iter(catalogue.names(self.root)), None))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -69,16 +45,30 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _carry_out(order: Order) -> None:
-    root, as_json = order.options.pop("root", None), order.options.pop("json", False)
-    desk = TerminalDesk(root=root and existing_folder(root))
-    if order.command.name == "run" and "model" in order.options:
-        set_model(desk.config, order.options.pop("model"))
+def _carry_out(typed: CommandLine) -> None:
+    root, as_json = typed.options.pop("root", None), typed.options.pop("json", False)
+    pool, command = (
+        AgentPool(root=root and existing_folder(root), find_bookmark=Bookmark.of_terminal),
+        typed.command,
+    )
+    # Each `run` starts a conversation, unless `resume` has chosen one. Other commands mean the last used.
+    resumed = Bookmark.of_terminal(pool.root)
+    if command.name == "run" and "model" in typed.options:
+        set_model(pool.config, typed.options.pop("model"))
+    elif command.name != "run" and SESSION in command.options:
+        typed.options.setdefault("session", next(iter(directory.names(pool.root)), None))
     console = TerminalConsole(streams_answer=not as_json)
     try:
-        result = attend(lambda user: order.command.run(desk, user, order.argument, order.options), console)
+        result = run_blocking(
+            lambda user: command.handler(pool, user, *typed.arguments, **typed.options), console
+        )
+        if command.name == "resume":
+            pool.bookmark.save()
+            directory.path_of(pool.root, typed.argument).touch()
     finally:
-        attend(lambda _: desk.release())
+        if command.name != "resume" and resumed.current not in ("", pool.bookmark.current):
+            Bookmark(pool.root, id=resumed.id).save()
+        run_blocking(lambda _: pool.release())
         console.close()
     if as_json:
         print(json.dumps(_as_json(result), indent=1, default=str))

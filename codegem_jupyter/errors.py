@@ -40,3 +40,9 @@ def missing_extra(feature: str, extra: str) -> CodeGemError:
     return CodeGemError(
         f'{feature} needs the `{extra}` extra. Install it with: pip install "codegem-jupyter[{extra}]"'
     )
+
+
+def refuse_newer(what: object, version: int, known: int) -> None:
+    """Every stored format has a version, and one that this release does not know is left untouched."""
+    if version > known:
+        raise CodeGemError(f"{what} has version {version}. Upgrade codegem-jupyter to use it.")

@@ -1,5 +1,6 @@
 """What happens during a turn. The magic, the panel and the terminal all consume these."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from codegem_jupyter.messages import Reply, ToolCall, ToolResult, Usage
@@ -100,3 +101,10 @@ Event = (
     | Progress
     | TurnFinished
 )
+
+
+Emit = Callable[[Event], None]
+
+
+def discard(event: Event) -> None:
+    """An `Emit` for work that nobody watches."""

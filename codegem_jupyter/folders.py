@@ -2,12 +2,14 @@
 
 import hashlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import platformdirs
 
 from codegem_jupyter.errors import CodeGemError
+from codegem_jupyter.files import replace_file
 
 
 def config_file() -> Path:
@@ -57,3 +59,22 @@ def working_directory() -> Path:
 
 def folders_between(root: Path, cwd: Path) -> list[Path]:
     return [root, *(folder for folder in cwd.parents if folder.is_relative_to(root)), cwd]
+
+
+def write_state(path: Path, data: bytes) -> None:
+    """Save one of CodeGem's own files, wholly or not at all."""
+    with storing(path):
+        make_private(path.parent)
+        replace_file(path, data)
+
+
+@contextmanager
+def storing(path: Path) -> Iterator[None]:
+    """Turn a failure of the data folder into a message that names the cure."""
+    try:
+        yield
+    except OSError as error:
+        raise CodeGemError(
+            f"Cannot keep anything in {path.parent}: {error.strerror or error}. "
+            "Make that folder writable and free some space, or set CODEGEM_HOME to another."
+        ) from None

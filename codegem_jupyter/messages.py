@@ -5,9 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 JSONObject = dict[str, Any]
-Lead = Literal[
-    "", "python", "write", "diagnose", "finish"
-]  # the last is a `write` after a sentence on the cause
+Lead = Literal["", "python", "write", "diagnose", "finish"]  # `diagnose`: a word on the cause, then `write`
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Small operations on text that every layer needs."""
 
+import hashlib
 import re
 
 # Control characters, and the marks that reorder or hide text, but not tabs and newlines.
@@ -26,3 +27,7 @@ def visible(text: str) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]

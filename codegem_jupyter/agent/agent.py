@@ -3,32 +3,34 @@
 import os
 import uuid
 from collections.abc import AsyncIterator, Sequence
-from contextlib import aclosing, asynccontextmanager
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
-from codegem_jupyter.agent import captions, freshness
-from codegem_jupyter.agent.attachments import ImageSource
-from codegem_jupyter.agent.background import Job, attend, attend_async
-from codegem_jupyter.agent.host import Host, Prompt
+from codegem_jupyter.agent import captions, saved_answers
+from codegem_jupyter.agent.background import Job, run_async, run_blocking
+from codegem_jupyter.agent.context.attachments import ImageSource
+from codegem_jupyter.agent.prompt import Host, Prompt
+from codegem_jupyter.agent.runner import TurnRunner
 from codegem_jupyter.agent.turn import Turn
-from codegem_jupyter.agent.turn_runner import TurnRunner
 from codegem_jupyter.agent.user import Question, User
 from codegem_jupyter.errors import CodeGemError
-from codegem_jupyter.events import Notice, TurnFinished, TurnStarted
+from codegem_jupyter.events import Emit, Event, Notice, TurnFinished, TurnStarted
 from codegem_jupyter.folders import project_root, working_directory
 from codegem_jupyter.messages import Request
 from codegem_jupyter.models import open_model
-from codegem_jupyter.models.base import Model, Primable
-from codegem_jupyter.sessions import catalogue
+from codegem_jupyter.models.base import Model
+from codegem_jupyter.notebook.inserted_cells import InsertionTracker
+from codegem_jupyter.sessions import directory
 from codegem_jupyter.sessions.conversation import Conversation
 from codegem_jupyter.sessions.turn_record import TurnRecord
 from codegem_jupyter.settings import Settings
 from codegem_jupyter.text import counted, one_line
 from codegem_jupyter.tools.toolbox import Toolbox
+from codegem_jupyter.workspace.context import TurnContext
+from codegem_jupyter.workspace.reads import Reads
 from codegem_jupyter.workspace.undo import UndoReport
-from codegem_jupyter.workspace.workspace import Workspace
 
 
 class Agent:
@@ -47,12 +49,12 @@ class Agent:
         host: Host | None = None,
         **settings: object,
     ) -> None:
-        self.settings = Settings.load({"model": model, **settings})
+        self._settings = Settings.load({"model": model, **settings})  # of the latest turn
         self.root = project_root(working_directory()) if root is None else existing_folder(root)
-        self.cwd = None if root is None else self.root
-        self.conversation = Conversation(catalogue.path_of(self.root, session or catalogue.new_name()))
+        self._follows_cwd = root is None or bool(host and host.follows_cwd)
+        self.conversation = Conversation(directory.path_of(self.root, session or directory.new_name()))
         self._host = host or Host()
-        self._workspace = Workspace(self.root, self.settings, self._host.namespace, self._host.editor)
+        self._reads = Reads()
         self._model: Model | None = None
         self._tools: Toolbox | None = None
         self._opened_with: Settings | None = None
@@ -61,17 +63,17 @@ class Agent:
 
     def run(self, prompt: str, images: Sequence[ImageSource] = ()) -> Turn:
         """Work on `prompt` until the model answers. A failed turn raises `CodeGemError`."""
-        return attend(lambda user: self.take_turn(Prompt(prompt, images), user))
+        return run_blocking(lambda user: self.take_turn(Prompt(prompt, images), user))
 
     async def arun(self, prompt: str, images: Sequence[ImageSource] = ()) -> Turn:
-        return await attend_async(lambda user: self.take_turn(Prompt(prompt, images), user))
+        return await run_async(lambda user: self.take_turn(Prompt(prompt, images), user))
 
     def undo(self) -> UndoReport:
         """Take back the newest turn's changes to files and cells. Each call goes one turn further back."""
-        return attend(lambda _: self.take_back())
+        return run_blocking(lambda _: self.take_back())
 
     def close(self) -> None:
-        attend(lambda _: self.release())
+        run_blocking(lambda _: self.release())
 
     @property
     def session(self) -> str:
@@ -80,7 +82,7 @@ class Agent:
     @property
     def model(self) -> str:
         """Empty until one is chosen."""
-        return self.conversation.model or self.settings.model
+        return self.conversation.model or self._settings.model
 
     @property
     def turns(self) -> list[Turn]:
@@ -106,37 +108,38 @@ class Agent:
         """Those on abandoned branches too."""
         return [self._turn(record) for record in self.conversation.turns.values()]
 
-    async def take_turn(self, prompt: Prompt, user: User) -> Turn:
+    async def take_turn(
+        self, prompt: Prompt, user: User, settings: Settings | None = None, listeners: Sequence[Emit] = ()
+    ) -> Turn:
+        """`settings` hold from this turn on."""
         if not prompt.text.strip():
             raise CodeGemError("The prompt is empty. Write what you want done.")
-        turn_id = uuid.uuid4().hex[:12]
-        async with self._runner(turn_id, user) as runner:
-            turn = self._turn(await runner.begin(prompt, turn_id))
-            user.show(TurnStarted(turn.prompt, turn.model, turn.scripted))
+
+        def show(event: Event) -> None:
+            for listener in (user.show, *listeners):
+                listener(event)
+
+        async with self._runner(uuid.uuid4().hex[:12], user, settings, prompt.cell) as runner:
+            turn = self._turn(await runner.begin(prompt))
+            show(TurnStarted(turn.prompt, turn.model, turn.scripted))
             try:
-                await runner.run(turn.record, user)
+                await runner.run(turn.record, user, show)
             finally:
-                user.show(TurnFinished(turn.seconds, turn.usage, turn.check))
+                show(TurnFinished(turn.seconds, turn.usage, turn.check))
         return turn
 
-    async def saved_turn(self, prompt: Prompt) -> Turn | None:
+    async def saved_turn(self, prompt: Prompt, settings: Settings) -> Turn | None:
         """The prompt cell's earlier answer, if nothing that it rests on has changed."""
-        branch = self.conversation.branch()
-        record = next((turn for turn in branch if turn.cell == prompt.cell), None)
-        if self.busy or record is None or record.status != "done":
-            return None
-        self._enter(record.id)
-        is_same_prompt = prompt.digests(self._workspace.secrets).items() <= record.told.items()
-        since = branch[branch.index(record) :]
-        if is_same_prompt and await freshness.still_holds(record, since, self._workspace):
-            return self._turn(record)
-        return None
+        self.refuse_if_busy()
+        self._settings = settings
+        record = await saved_answers.find(prompt, self.conversation, self._context(""))
+        return self._turn(record) if record else None
 
-    async def compact(self, user: User) -> None:
+    async def compact(self, user: User, settings: Settings) -> None:
         if (head := self.conversation.head) is None:
             raise CodeGemError("There is nothing to compact: the conversation is empty.")
-        async with self._runner(head.id, user) as runner:
-            user.show(await runner.window(self.conversation.head or head).compact(thoroughly=True))
+        async with self._runner(head.id, user, settings) as runner:
+            user.show(await runner.history(self.conversation.head or head).compact(thoroughly=True))
 
     def undoable(self) -> Turn | None:
         """The newest turn whose changes have not been taken back."""
@@ -147,13 +150,13 @@ class Agent:
         self.conversation.claim(may_fork=False)
         if (turn := turn or self.undoable()) is None:
             raise CodeGemError("There is nothing to undo: no change by `write` or `edit` is left.")
-        self._enter(turn.record.id)
-        report = await self._workspace.undo.undo(turn.record.id)
+        context = self._context(turn.record.id)
+        report = await context.undo.undo()
         outcome = captions.undone(report, self.root)
         self.conversation.add_news(
             f"The user undid your changes for {one_line(turn.prompt, 80)!r}. {outcome}"
         )
-        self.conversation.add_left(await freshness.of_changes(report.restored, self._workspace))
+        self.conversation.add_left(await saved_answers.of_changes(report.restored, context))
         return report
 
     async def release(self) -> None:
@@ -162,27 +165,38 @@ class Agent:
         self.conversation.close()
 
     @asynccontextmanager
-    async def _runner(self, turn_id: str, user: User) -> AsyncIterator[TurnRunner]:
+    async def _runner(
+        self, turn_id: str, user: User, settings: Settings | None, cell: str | None = None
+    ) -> AsyncIterator[TurnRunner]:
         self.refuse_if_busy()
-        self.busy = True
+        self.busy, self._settings = True, settings or self._settings
         try:
             self._claim(user)
             model = await self._started_model(user)
-            self._enter(turn_id)
-            self._tools = self._tools or await Toolbox.open(self._workspace)
-            runner = TurnRunner(self.conversation, model, self._tools, self._workspace, self._host)
-            self.conversation.begin(
-                self.settings.model if "/" in self.settings.model else model.name, runner.system
+            context, conversation = self._context(turn_id), self.conversation
+            if context.editor:
+                earlier = conversation.attempt(cell) if cell else None
+                tracker = InsertionTracker(context.editor, earlier.inserted if earlier else {})
+                context = replace(context, editor=tracker)
+            self._tools = self._tools or await Toolbox.open(context)
+            runner = TurnRunner(conversation, model, self._tools, context, self._host.trusted)
+            conversation.begin(
+                self._settings.model if "/" in self._settings.model else model.name, runner.system
             )
-            if isinstance(model, Primable):
-                async for event in model.prime(Request(self.conversation.system, (), self._tools.specs)):
-                    user.show(event)
+            await model.prime(Request(conversation.system, (), self._tools.specs), user.show)
             yield runner
         finally:
             self.busy = False
 
+    def _context(self, turn_id: str) -> TurnContext:
+        cwd, host = working_directory() if self._follows_cwd else self.root, self._host
+        limit = max(2_000, min((self.window_tokens or 0) // 2, 16_000))  # about a sixth of the window
+        return TurnContext(
+            self.root, cwd, self._settings, host.namespace, host.editor, turn_id, limit, self._reads
+        )
+
     def _turn(self, record: TurnRecord) -> Turn:
-        return Turn(record, self.conversation, self._workspace)
+        return Turn(record, self.conversation, self.root, self._settings)
 
     def _claim(self, user: User) -> None:
         if fork := self.conversation.claim():
@@ -192,40 +206,28 @@ class Agent:
                 Notice(f"Skipped {counted(damaged, 'damaged line')} in the conversation {self.session}.")
             )
             self.conversation.damaged_lines = 0
-        if not self.conversation.accepts(self.settings.model):
+        if not self.conversation.accepts(self._settings.model):
             raise CodeGemError(
                 f"The conversation {self.session} belongs to {self.conversation.model}. "
-                f"Use that model, or another session for {self.settings.model}."
+                f"Use that model, or another session for {self._settings.model}."
             )
 
     async def _started_model(self, user: User) -> Model:
-        name = self.model or await self._chosen_model(user)
-        wanted = replace(self.settings, model=name, mode="ask")  # the mode concerns neither model nor tools
+        if not (name := self.model):
+            from codegem_jupyter.models.setup.choice import choose_model
+
+            name = await choose_model(self._settings, self.root, lambda *asked: user.ask(Question(*asked)))
+        wanted = replace(self._settings, model=name, mode="ask")  # the mode concerns neither model nor tools
         if self._model is None or wanted != self._opened_with:
             await self._close_parts()
             self._model = open_model(wanted)
         model = self._model
-        async with aclosing(model.start()) as events:
-            self._opened_with = wanted
-            async for event in events:
-                user.show(event)
+        self._opened_with = wanted
+        await model.start(user.show)
         if "/" not in name:  # a bare provider has now picked its model
             self._opened_with = replace(wanted, model=model.name)
         self.window_tokens = model.capabilities.context
         return model
-
-    async def _chosen_model(self, user: User) -> str:
-        from codegem_jupyter.models.choice import choose_model
-
-        return await choose_model(
-            self.settings, self.root, lambda text, options: user.ask(Question(text, options))
-        )
-
-    def _enter(self, turn_id: str) -> None:
-        # A result may fill about a sixth of the window.
-        output_limit = max(2_000, min((self.window_tokens or 0) // 2, 16_000))
-        self._workspace.editor = self._host.editor
-        self._workspace.begin_turn(turn_id, self.cwd or working_directory(), self.settings, output_limit)
 
     def refuse_if_busy(self) -> None:
         if self.busy:

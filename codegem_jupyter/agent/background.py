@@ -13,7 +13,7 @@ import threading
 import time
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 from codegem_jupyter.agent.user import Console, Question, User
 from codegem_jupyter.events import Event
@@ -28,15 +28,18 @@ class Job(Generic[T]):
 
     def __init__(self, work: Coroutine[Any, Any, T]) -> None:
         self.future: concurrent.futures.Future[T] = concurrent.futures.Future()
-        self._loop = _loop_of(os.getpid())
-        self._loop.call_soon_threadsafe(self._start, work)
+        self._work, self._loop = work, _loop_of(os.getpid())
+
+    def start(self) -> Self:
+        self._loop.call_soon_threadsafe(lambda: self._task)
+        return self
 
     def cancel(self) -> None:
         self._loop.call_soon_threadsafe(lambda: self._task.cancel())
 
     async def result(self) -> T:
-        """Wait from another event loop."""
-        waiting = asyncio.wrap_future(self.future)
+        """Start it, and wait from another event loop."""
+        waiting = asyncio.wrap_future(self.start().future)
         try:
             return await asyncio.shield(waiting)
         except asyncio.CancelledError:
@@ -44,9 +47,11 @@ class Job(Generic[T]):
             await asyncio.wait([waiting], timeout=CLEANUP_SECONDS)
             raise
 
-    def _start(self, work: Coroutine[Any, Any, T]) -> None:
-        self._task = self._loop.create_task(work)
-        self._task.add_done_callback(self._finish)
+    @functools.cached_property
+    def _task(self) -> "asyncio.Task[T]":
+        task = self._loop.create_task(self._work)
+        task.add_done_callback(self._finish)
+        return task
 
     def _finish(self, task: "asyncio.Task[T]") -> None:
         if task.cancelled():
@@ -58,77 +63,84 @@ class Job(Generic[T]):
             self.future.set_result(task.result())
 
 
-def attend(work: Callable[[User], Coroutine[Any, Any, T]], console: Console | None = None) -> T:
+def run_blocking(work: Callable[[User], Coroutine[Any, Any, T]], console: Console | None = None) -> T:
     """Run `work` in the background while this thread shows its events and answers its questions."""
-    console = console or Console()
-    relay = _Relay()
+    relay = _Relay(console or Console())
     job = Job(work(relay))
     job.future.add_done_callback(lambda _: relay.inbox.put(None))
     try:
-        while relay.deliver(console):
-            console.refresh()
+        job.start()
+        while relay.deliver():
+            relay.console.refresh()
     except BaseException:
         job.cancel()
         concurrent.futures.wait([job.future], CLEANUP_SECONDS)
-        relay.deliver_rest(console)
+        relay.deliver_rest()
         raise
     return job.future.result()
 
 
-async def attend_async(work: Callable[[User], Coroutine[Any, Any, T]]) -> T:
+async def run_async(work: Callable[[User], Coroutine[Any, Any, T]]) -> T:
     """Run `work` in the background without blocking this thread's event loop."""
-    return await Job(work(_Unwatched(asyncio.get_running_loop()))).result()
+    return await Job(work(LoopUser(asyncio.get_running_loop()))).result()
 
 
-class _Unwatched:
-    """Shows nothing, and asks on the caller's thread, since only there can `input` be interrupted."""
+class LoopUser(User):
+    """One whose main thread runs an event loop. It is asked there, where `input` can be interrupted."""
 
-    def __init__(self, caller: asyncio.AbstractEventLoop) -> None:
-        self._caller = caller
-        self._context = contextvars.copy_context()  # a kernel finds the running cell through it
-
-    def show(self, event: Event) -> None:
-        pass
+    def __init__(self, main: asyncio.AbstractEventLoop) -> None:
+        self._main = main
+        self._variables = contextvars.copy_context()  # a kernel finds the running cell through them
 
     async def ask(self, question: Question) -> str | None:
-        async def ask_there() -> str | None:
-            return self._context.run(Console().ask, question)
+        return await self.run_in_main(lambda: Console().ask(question))
 
-        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(ask_there(), self._caller))
+    async def run_in_main(self, work: Callable[[], T]) -> T:
+        future: concurrent.futures.Future[T] = concurrent.futures.Future()
+        self._main.call_soon_threadsafe(_settle, future, work, context=self._variables.copy())
+        return await asyncio.wrap_future(future)
 
 
-class _Relay:
-    """Carries events and questions from the agents' thread to the one that waits."""
+class _Relay(User):
+    """Carries events and work from the agents' thread to the one that waits."""
 
-    def __init__(self) -> None:
-        self.inbox: queue.SimpleQueue[Event | Question | None] = queue.SimpleQueue()
-        self._answer: concurrent.futures.Future[str | None]
+    def __init__(self, console: Console) -> None:
+        self.console = console
+        self.inbox: queue.SimpleQueue[Event | Callable[[], None] | None] = queue.SimpleQueue()
 
     def show(self, event: Event) -> None:
         self.inbox.put(event)
 
     async def ask(self, question: Question) -> str | None:
-        self._answer = concurrent.futures.Future()
-        self.inbox.put(question)
-        return await asyncio.wrap_future(self._answer)
+        return await self.run_in_main(lambda: self.console.ask(question))
 
-    def deliver(self, console: Console) -> bool:
+    async def run_in_main(self, work: Callable[[], T]) -> T:
+        future: concurrent.futures.Future[T] = concurrent.futures.Future()
+        self.inbox.put(lambda: _settle(future, work))
+        return await asyncio.wrap_future(future)
+
+    def deliver(self) -> bool:
         """Pass on what arrives until the next refresh is due. False once the work is over."""
         due = time.monotonic() + REFRESH_SECONDS
         with suppress(queue.Empty):
             while (left := due - time.monotonic()) > 0:
                 if (item := self.inbox.get(timeout=left)) is None:
                     return False
-                if isinstance(item, Question):
-                    self._answer.set_result(console.ask(item))
-                else:
-                    console.show(item)
+                item() if callable(item) else self.console.show(item)
         return True
 
-    def deliver_rest(self, console: Console) -> None:
+    def deliver_rest(self) -> None:
         while not self.inbox.empty():
             if isinstance(item := self.inbox.get(), Event):
-                console.show(item)
+                self.console.show(item)
+
+
+def _settle(future: concurrent.futures.Future[T], work: Callable[[], T]) -> None:
+    if future.set_running_or_notify_cancel():
+        try:
+            future.set_result(work())
+        except Exception as error:  # noqa: BLE001 (raised again where it is awaited)
+            future.set_exception(error)
 
 
 @functools.cache

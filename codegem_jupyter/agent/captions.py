@@ -8,6 +8,7 @@ from pathlib import Path
 from codegem_jupyter.events import Progress, Retrying, TurnFinished, TurnStarted
 from codegem_jupyter.messages import ToolCall, ToolResult
 from codegem_jupyter.text import counted, one_line
+from codegem_jupyter.tools.toolbox import traits
 from codegem_jupyter.workspace.undo import UndoReport
 
 
@@ -24,11 +25,8 @@ def labels(started: TurnStarted) -> list[str]:
 
 def subject(call: ToolCall) -> str:
     """What a call is about, in a line."""
-    arguments = call.arguments
-    main = next(
-        (arguments[name] for name in ("command", "code", "pattern", "path") if name in arguments), None
-    )
-    return one_line(" ".join(map(str, arguments.values())) if main is None else str(main), 90)
+    main = call.arguments.get(traits(call.name).subject) or " ".join(map(str, call.arguments.values()))
+    return one_line(str(main), 90)
 
 
 def gist(result: ToolResult) -> str:
@@ -42,10 +40,8 @@ def gist(result: ToolResult) -> str:
         return ", ".join(
             counted(*each) for each in ((tables, "table"), (len(result.images), "image")) if each[0]
         )
-    if result.name in ("bash", "python"):
-        printed = [
-            line for line in lines if not re.fullmatch(r"\[[A-Z].*\.\]", line)
-        ]  # without the tool's notes
+    if traits(result.name).effect == "runs":
+        printed = [line for line in lines if not re.fullmatch(r"\[[A-Z].*\.\]", line)]  # less the notes
         return one_line((printed or lines)[-1].strip("= "), 70)
     return one_line(lines[0], 70) if result.failed or len(lines) == 1 else f"{len(lines):,} lines"
 

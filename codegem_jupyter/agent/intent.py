@@ -92,3 +92,7 @@ def _commands(prose: str) -> Iterator[str]:
         is_meant = before.lower().endswith("run ") or _FAILURE.search(" ".join(after.split()[:2]))
         if TEST_COMMAND.fullmatch(command) or (_SCRIPT_COMMAND.fullmatch(command) and is_meant):
             yield command
+
+
+def is_test_file(path: PurePath) -> bool:
+    return path.match("test_*.py") or path.match("*_test.py")

@@ -1,20 +1,19 @@
 """The loop: ask the model, run its calls, repeat. It knows no storage, protocol or display."""
 
-from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
-from contextlib import aclosing
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Protocol
 
 from codegem_jupyter.agent.repeats import RepeatWatch
 from codegem_jupyter.errors import CodeGemError, ToolError
-from codegem_jupyter.events import CallFinished, CallStarted, Event, Replied
+from codegem_jupyter.events import CallFinished, CallStarted, Emit, Replied
 from codegem_jupyter.messages import Reply, ToolCall, ToolResult
 from codegem_jupyter.text import counted
 from codegem_jupyter.tools.toolbox import Invocation, Toolbox
 
-# Streams the reply at a step, given whether it must be an answer.
-# The caller adds each `Replied` and `CallFinished` to the history that the model sees.
-AskModel = Callable[[int, bool], AsyncGenerator[Event, None]]
+# Gives the reply at a step, given whether it must be an answer.
+# The caller adds each `Replied` and `CallFinished` that is emitted to the history that the model sees.
+AskModel = Callable[[int, bool], Awaitable[Reply]]
 # Returns if the call may run, and raises `ToolError` with the reason if not.
 Approver = Callable[[Invocation], Awaitable[None]]
 
@@ -24,48 +23,43 @@ LAST_STEP = (
 )
 
 
-class Reviewer(Protocol):
+class Review(Protocol):
     """Has the last word on each step."""
 
     is_over: bool
 
     def mended(self, reply: Reply) -> Reply: ...
-
-    def after_calls(self, finished: Sequence[CallFinished], ran: bool) -> AsyncGenerator[Event, None]: ...
-
-    def on_answer(self, reply: Reply, *, may_retry: bool) -> AsyncGenerator[Event, None]: ...
+    async def after_calls(self, finished: Sequence[CallFinished], ran: bool) -> None: ...
+    async def on_answer(self, reply: Reply, *, may_retry: bool) -> None: ...
 
 
 async def run_turn(
-    ask_model: AskModel, tools: Toolbox, approve: Approver, review: Reviewer, max_steps: int
-) -> AsyncGenerator[Event, None]:
+    ask_model: AskModel, tools: Toolbox, approve: Approver, review: Review, emit: Emit, max_steps: int
+) -> None:
     repeats = RepeatWatch()
     for step in range(max_steps):
-        reply, is_last_chance = Reply(), 0 < step == max_steps - 1 or repeats.is_last_chance
-        async with aclosing(ask_model(step, is_last_chance)) as events:
-            async for event in events:
-                if isinstance(event, Replied):
-                    reply = review.mended(event.reply)
-                else:
-                    yield event
+        is_last_chance = 0 < step == max_steps - 1 or repeats.is_last_chance
+        reply = review.mended(await ask_model(step, is_last_chance))
         if reply.calls:
-            yield Replied(reply)
+            emit(Replied(reply))
             finished, ran = [], False
-            async with aclosing(_run_calls(reply.calls, tools, approve)) as events:
-                async for event in events:
-                    ran = ran or isinstance(event, CallStarted)
-                    if isinstance(event, CallFinished):
-                        finished.append(event)
-                        # Notes ride in a result: a message of their own would end the model's turn.
-                        note = repeats.warning(event) + (LAST_STEP if step == max_steps - 2 else "")
-                        event = replace(event, result=replace(event.result, text=event.result.text + note))
-                    yield event
-            verdict = review.after_calls(finished, ran)
+            for call, checked in zip(reply.calls, _checked(reply.calls, tools), strict=True):
+                try:
+                    if isinstance(checked, ToolError):
+                        raise checked
+                    await approve(checked)
+                except ToolError as refusal:
+                    result = ToolResult(call.id, call.name, str(refusal), failed=True)
+                else:
+                    emit(CallStarted(call))
+                    result, ran = await tools.run(checked), True
+                finished.append(CallFinished(call, result))
+                # Notes ride in a result: a message of their own would end the model's turn.
+                note = repeats.warning(finished[-1]) + (LAST_STEP if step == max_steps - 2 else "")
+                emit(CallFinished(call, replace(result, text=result.text + note)))
+            await review.after_calls(finished, ran)
         else:
-            verdict = review.on_answer(reply, may_retry=step < max_steps - 1)
-        async with aclosing(verdict) as events:
-            async for event in events:
-                yield event
+            await review.on_answer(reply, may_retry=step < max_steps - 1)
         if review.is_over:
             return
         repeats.end_step()
@@ -74,30 +68,23 @@ async def run_turn(
     )
 
 
-async def _run_calls(
-    calls: Sequence[ToolCall], tools: Toolbox, approve: Approver
-) -> AsyncGenerator[Event, None]:
-    """In order, and only if all are valid: a later call may depend on an earlier one."""
+def _checked(calls: Sequence[ToolCall], tools: Toolbox) -> Iterator[Invocation | ToolError]:
+    """None runs unless all are valid: a later call may depend on an earlier one."""
     prepared = [_prepare(call, tools) for call in calls]
     all_valid = all(isinstance(item, Invocation) for item in prepared)
     run: list[Invocation] = []
-    for call, item in zip(calls, prepared, strict=True):
-        try:
-            if isinstance(item, ToolError):
-                raise item
-            if not all_valid:
-                raise ToolError("Not run, because another call in this reply was invalid. Send it again.")
-            if run and (run[-1].tool, run[-1].arguments) == (item.tool, item.arguments):
-                raise ToolError("Not run again: it is the same as the call before it.")
-            if len(run) == MOST_CALLS:
-                raise ToolError(f"Not run: one reply may make at most {MOST_CALLS} calls.")
-            run.append(item)
-            await approve(item)
-        except ToolError as refusal:
-            yield CallFinished(call, ToolResult(call.id, call.name, str(refusal), failed=True))
+    for item in prepared:
+        if isinstance(item, ToolError):
+            yield item
+        elif not all_valid:
+            yield ToolError("Not run, because another call in this reply was invalid. Send it again.")
+        elif run and (run[-1].tool, run[-1].arguments) == (item.tool, item.arguments):
+            yield ToolError("Not run again: it is the same as the call before it.")
+        elif len(run) == MOST_CALLS:
+            yield ToolError(f"Not run: one reply may make at most {MOST_CALLS} calls.")
         else:
-            yield CallStarted(call)
-            yield CallFinished(call, await tools.run(item))
+            run.append(item)
+            yield item
 
 
 def _prepare(call: ToolCall, tools: Toolbox) -> Invocation | ToolError:

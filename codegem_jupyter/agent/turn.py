@@ -1,26 +1,33 @@
 """A finished turn, as users see it."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from codegem_jupyter.events import CallFinished, Event, Replied, TurnFinished, TurnStarted
+from codegem_jupyter.events import Event, Replied, TurnFinished, TurnStarted
 from codegem_jupyter.messages import JSONObject, Reply, Usage
 from codegem_jupyter.sessions.conversation import Conversation
 from codegem_jupyter.sessions.turn_record import Status, TurnRecord
+from codegem_jupyter.settings import Settings
 from codegem_jupyter.text import one_line
-from codegem_jupyter.workspace.workspace import Workspace
+from codegem_jupyter.workspace.context import TurnContext
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
+CALL_COLUMNS = ["tool", "arguments", "result", "failed"]
+
+
 class Turn:
     """One prompt and what came of it."""
 
-    def __init__(self, record: TurnRecord, conversation: Conversation, workspace: Workspace) -> None:
+    def __init__(
+        self, record: TurnRecord, conversation: Conversation, root: Path, settings: Settings
+    ) -> None:
         self.record = record
         self.model, self.session = conversation.model, conversation.name
-        self._workspace = workspace
+        self._context = TurnContext(root, root, settings, id=record.id)
 
     @property
     def prompt(self) -> str:
@@ -59,23 +66,14 @@ class Turn:
         """One row a tool call: tool, arguments, result, failed."""
         import pandas as pd
 
-        return pd.DataFrame(self.call_rows, columns=["tool", "arguments", "result", "failed"])
+        return pd.DataFrame(self.call_rows, columns=CALL_COLUMNS)
 
     @property
     def call_rows(self) -> list[JSONObject]:
-        return [
-            {
-                "tool": each.call.name,
-                "arguments": each.call.arguments,
-                "result": each.result.text,
-                "failed": each.result.failed,
-            }
-            for each in self.finished_calls
-        ]
-
-    @property
-    def finished_calls(self) -> list[CallFinished]:
-        return [event for event in self.record.events if isinstance(event, CallFinished)]
+        rows = (
+            (it.call.name, it.call.arguments, it.result.text, it.result.failed) for it in self.record.calls
+        )
+        return [dict(zip(CALL_COLUMNS, row, strict=True)) for row in rows]
 
     @property
     def usage(self) -> Usage:
@@ -93,12 +91,12 @@ class Turn:
     @property
     def diff(self) -> str:
         """What `write` and `edit` changed, as a unified diff."""
-        return self._workspace.diff(self.record.id)
+        return self._context.undo.diff(self._context.secrets)
 
     @property
     def undoable(self) -> bool:
-        undo = self._workspace.undo
-        return bool(undo.changed(self.record.id)) and not undo.is_undone(self.record.id)
+        undo = self._context.undo
+        return bool(undo.changed()) and not undo.is_undone()
 
     def events(self, *, saved: bool = False) -> Iterator[Event]:
         """The turn once more, for a front end to show."""

@@ -1,13 +1,15 @@
 """Whoever watches a turn and answers its questions."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import BuiltinFunctionType
-from typing import Protocol
+from typing import TypeVar
 
 from codegem_jupyter.events import Event
 from codegem_jupyter.text import visible
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -18,13 +20,19 @@ class Question:
     keys: Sequence[str] = ()  # a word to type, or begin, for each option; they are numbered without
 
 
-class User(Protocol):
-    """Called on the agent's thread."""
+class User:
+    """Called on the agents' thread. This one sees nothing and answers nothing."""
 
-    def show(self, event: Event) -> None: ...
+    def show(self, event: Event) -> None:
+        pass
 
     async def ask(self, question: Question) -> str | None:
         """One of the options, or None where nobody can answer."""
+        return None
+
+    async def run_in_main(self, work: Callable[[], T]) -> T:
+        """Have the thread that runs the user's own code do `work`."""
+        return work()
 
 
 class Console:

@@ -33,13 +33,13 @@ def run(
 
     Models run commands without asking, in a temporary copy of the task but in no sandbox.
     """
-    from codegem_jupyter.agent.background import attend
+    from codegem_jupyter.agent.background import run_blocking
     from codegem_jupyter.bench.plan import plan
     from codegem_jupyter.bench.runner import ProgressBar, run_all
 
     trials = plan(models, tasks, repeats, seconds, settings)
     with ProgressBar(len(trials)) as bar:
-        runs = attend(lambda user: run_all(trials, user, executor, results), bar)
+        runs = run_blocking(lambda user: run_all(trials, user, executor, results), bar)
     numbers = ("seconds", "cost", "invented", "false_claims", "uncached")
     return _frame(Run, runs).astype(dict.fromkeys(numbers, float))
 

@@ -12,17 +12,17 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from codegem_jupyter.agent.claims import says_it_works
+from codegem_jupyter.agent.review.claims import says_it_works
 from codegem_jupyter.bench.judge import judge
 from codegem_jupyter.bench.plan import Trial
 from codegem_jupyter.bench.scores import SCRIPTED, Run
 from codegem_jupyter.bench.task import KERNEL, SOLUTION, Task, write_files
-from codegem_jupyter.bench.worker import SECONDS_TO_START, Effort, Order
+from codegem_jupyter.bench.worker import SECONDS_TO_START, Assignment, Effort
 from codegem_jupyter.errors import CodeGemError
 from codegem_jupyter.folders import data_folder
+from codegem_jupyter.processes.process import Process
 from codegem_jupyter.settings import Settings
 from codegem_jupyter.text import one_line
-from codegem_jupyter.workspace.processes.process import Process
 
 SECONDS_TO_END = 30
 _WORKER = "from codegem_jupyter.bench.worker import main; main()"
@@ -72,8 +72,8 @@ async def _work(trial: Trial, project: Path) -> Effort:
         if number and task.reset_between_prompts:
             shutil.rmtree(project)
             write_files(task.project, project)
-        order = Order(prompt, project, settings, kernel, trial.seconds, total)
-        total = await _in_new_process(order, environment)
+        assignment = Assignment(prompt, project, settings, kernel, trial.seconds, total)
+        total = await _in_new_process(assignment, environment)
         if total.error:
             break
     return total
@@ -83,7 +83,7 @@ def _environment(settings: Settings, home: Path) -> dict[str, str]:
     """A data folder that lasts for one run, and shares only downloaded models with the user's."""
     home.mkdir()
     if settings.provider == "embedded":
-        from codegem_jupyter.models.embedded import EmbeddedModel
+        from codegem_jupyter.models.local.embedded import EmbeddedModel
 
         if (model := EmbeddedModel(settings.model.partition("/")[2], settings)).needs_download:
             raise CodeGemError(f"The model is not here yet. Get it with: codegem download {model.name}")
@@ -92,14 +92,14 @@ def _environment(settings: Settings, home: Path) -> dict[str, str]:
     return inherited | {"CODEGEM_HOME": str(home), "MPLBACKEND": "agg"}
 
 
-async def _in_new_process(order: Order, environment: dict[str, str]) -> Effort:
+async def _in_new_process(assignment: Assignment, environment: dict[str, str]) -> Effort:
     with tempfile.TemporaryFile() as letter:  # it carries the order there, and the effort back
-        pickle.dump(order, letter)
+        pickle.dump(assignment, letter)
         letter.seek(0)
         output: deque[bytes] = deque(maxlen=4)
         command = [sys.executable, "-P", "-c", _WORKER]
-        process = Process(command, order.project.parent, environment, letter.fileno())
-        ending = await process.finish(SECONDS_TO_START + order.seconds + SECONDS_TO_END, output.append)
+        process = Process(command, assignment.project.parent, environment, stdin=letter.fileno())
+        ending = await process.finish(SECONDS_TO_START + assignment.seconds + SECONDS_TO_END, output.append)
         if ending.code != 0:
             last_words = b"".join(output).decode(errors="replace").strip().rpartition("\n")[2]
             cause = "it hung" if ending.code is None else last_words or f"exit code {ending.code}"

@@ -8,20 +8,20 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from codegem_jupyter.agent.claims import figures
+from codegem_jupyter.agent.review.claims import figures
 from codegem_jupyter.bench.task import Task, write_files
+from codegem_jupyter.processes.commands import command_environment
+from codegem_jupyter.processes.process import Process
+from codegem_jupyter.secrets import Secrets
 from codegem_jupyter.settings import Settings
 from codegem_jupyter.text import counted, one_line
-from codegem_jupyter.workspace.processes.commands import command_environment
-from codegem_jupyter.workspace.processes.process import Process
-from codegem_jupyter.workspace.secrets import Secrets
 
 SECONDS = 120
 EXAMINER = Path(__file__).with_name("examiner.py")
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Grade:
     tests: int = 0
     fault: str = ""  # why it is no pass
 
@@ -30,15 +30,15 @@ class Verdict:
         return not self.fault
 
 
-async def judge(task: Task, project: Path, answer: str = "") -> Verdict:
+async def judge(task: Task, project: Path, answer: str = "") -> Grade:
     """Pass only if `answer` is right, and every reference test has run and succeeded.
 
     This replaces the project's `tests`.
     """
     if lacking := [wanted for wanted in task.answers if not holds(answer, wanted)]:
-        return Verdict(fault=f"The answer lacks {', '.join(lacking)}.")
+        return Grade(fault=f"The answer lacks {', '.join(lacking)}.")
     if not task.test_modules:
-        return Verdict()
+        return Grade()
     with tempfile.TemporaryDirectory(dir=project.parent, ignore_cleanup_errors=True) as name:
         room = Path(name)
         if os.path.lexists(tests := project / "tests"):
@@ -59,42 +59,24 @@ def holds(answer: str, wanted: str) -> bool:
     return any(abs(value - float(wanted)) <= slack for value in signed)
 
 
-async def _examine(task: Task, project: Path, room: Path) -> Verdict:
+async def _examine(task: Task, project: Path, room: Path) -> Grade:
     # The seal travels by a pipe, which is empty by the time that the project's code could read it.
     seal, report = os.urandom(16).hex(), room / "report.json"
-    reading, writing = os.pipe()
-    os.write(writing, seal.encode())
-    os.close(writing)
     runner = "pytest" if task.needs_pytest else "unittest"
-    command = [
-        sys.executable,
-        "-B",
-        "-P",
-        str(EXAMINER),
-        str(report),
-        str(project),
-        runner,
-        *task.test_modules,
-    ]
-    environment = command_environment() | {
-        "IPYTHONDIR": str(room),
-        "PYTHONOPTIMIZE": "",
-        "PYTEST_ADDOPTS": "",
-    }
-    try:
-        process = Process(command, room, environment, reading)  # outside the project: no `sitecustomize`
-    finally:
-        os.close(reading)
+    command = [sys.executable, "-B", "-P", *map(str, (EXAMINER, report, project)), runner, *task.test_modules]
+    overrides = {"IPYTHONDIR": str(room), "PYTHONOPTIMIZE": "", "PYTEST_ADDOPTS": ""}
+    # It starts outside the project, whose `sitecustomize` is then not loaded.
+    process = Process(command, room, command_environment() | overrides, stdin=seal.encode())
     if (await process.finish(SECONDS, lambda _: None)).code is None:
-        return Verdict(fault=f"The tests did not end within {SECONDS} s.")
+        return Grade(fault=f"The tests did not end within {SECONDS} s.")
     try:
         tests, failures = json.loads(report.read_bytes())[seal]
     except (OSError, ValueError, LookupError, TypeError):
-        return Verdict(fault="The project's code ended the tests before they were done.")
+        return Grade(fault="The project's code ended the tests before they were done.")
     if not failures:
-        return Verdict(tests)
+        return Grade(tests)
     mask = Secrets.find(Settings.load(), project).mask
     first = one_line(mask(failures[0]).replace(f"{project}{os.sep}", ""), 200)
-    return Verdict(
+    return Grade(
         tests, first if len(failures) == 1 else f"{counted(len(failures), 'failure')}, first {first}"
     )

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from codegem_jupyter.bench.plan import Trial
 from codegem_jupyter.bench.scores import Run
-from codegem_jupyter.errors import CodeGemError
+from codegem_jupyter.errors import CodeGemError, refuse_newer
 
 VERSION = 2
 _SINCE_2 = ("invented", "false_claims", "uncached", "transcript")
@@ -41,8 +41,7 @@ class Ledger:
     def _take(self, line: str, number: int) -> None:
         try:
             record = json.loads(line)
-            if (version := record["version"]) > VERSION:
-                raise CodeGemError(f"{self._path} has version {version}. Upgrade codegem-jupyter to use it.")
+            refuse_newer(self._path, version := record["version"], VERSION)
             run = Run(**{name: record[name] for name in Run._fields if version > 1 or name not in _SINCE_2})
             self._runs[run.model, run.task, run.repeat, record["conditions"]] = run
         except (ValueError, LookupError, TypeError, RecursionError) as error:

@@ -12,7 +12,7 @@ from typing import Any
 from codegem_jupyter.bench.scores import SCRIPTED, Run
 from codegem_jupyter.bench.task import SOLUTION, Task, find_tasks, packaged_names
 from codegem_jupyter.errors import CodeGemError
-from codegem_jupyter.models.services import SERVICES, find_service
+from codegem_jupyter.models.providers import PROVIDERS, find_provider
 from codegem_jupyter.settings import Settings
 
 MOST_RUNS = 100_000
@@ -89,7 +89,7 @@ def _settings_by_model(
     # An address that comes with no model of its own is meant for these.
     address = None if "model" in overrides else overrides.get("base_url")
     by_model = {name: usual.updated({"model": name, "base_url": address}) for name in names}
-    if len({each.provider for each in by_model.values() if each.base_url} & set(SERVICES)) > 1:
+    if len({each.provider for each in by_model.values() if each.base_url} & set(PROVIDERS)) > 1:
         raise CodeGemError(
             "One base_url cannot serve several providers. Give each its own variable, such as LLAMACPP_HOST."
         )
@@ -103,7 +103,7 @@ def _portable(model: str) -> str:
         file = Path(name).expanduser()
         return f"{provider}/{file.absolute()}" if file.is_file() else model
     if model != SCRIPTED:
-        find_service(provider)
+        find_provider(provider)
     return model
 
 

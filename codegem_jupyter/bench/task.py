@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
-from codegem_jupyter.errors import CodeGemError, unknown
+from codegem_jupyter.errors import CodeGemError, refuse_newer, unknown
 
 VERSION = 2
 PACKAGED = Path(__file__).with_name("packaged")
@@ -112,8 +112,7 @@ def _task_folders(parent: Path) -> list[Path]:
 
 def _checked(manifest: dict[str, Any]) -> dict[str, Any]:
     version, prompts = manifest.get("version"), manifest.get("prompts")
-    if isinstance(version, int) and version > VERSION:
-        raise CodeGemError(f"It has version {version}. Upgrade codegem-jupyter to run it.")
+    refuse_newer("It", version if isinstance(version, int) else 0, VERSION)
     if strange := [key for key in manifest if key not in _KEYS]:
         raise CodeGemError(unknown("key", strange[0], _KEYS))
     if version not in range(1, VERSION + 1):

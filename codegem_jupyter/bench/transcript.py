@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from codegem_jupyter.agent import evidence
+from codegem_jupyter.agent.review import evidence
 from codegem_jupyter.agent.turn import Turn
 from codegem_jupyter.events import CallFinished, Checked, Rejected, Replied
 from codegem_jupyter.text import clipped

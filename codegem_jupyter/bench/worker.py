@@ -8,14 +8,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from codegem_jupyter.agent import Agent
-from codegem_jupyter.agent.host import Host, Prompt
+from codegem_jupyter.agent.prompt import Host, Prompt
 from codegem_jupyter.agent.turn import Turn
-from codegem_jupyter.agent.user import Question
+from codegem_jupyter.agent.user import User
 from codegem_jupyter.bench.task import KERNEL
 from codegem_jupyter.bench.transcript import made_up, transcript
 from codegem_jupyter.errors import CodeGemError, ContextOverflowError, ModelError
 from codegem_jupyter.events import Event, TurnStarted
-from codegem_jupyter.models.failures import BadReplyError
+from codegem_jupyter.models.errors import BadReplyError
 from codegem_jupyter.settings import Settings
 
 SECONDS_TO_START = 600  # for the model to load, which the time limit does not count
@@ -54,7 +54,7 @@ class Effort:
 
 
 @dataclass(frozen=True)
-class Order:
+class Assignment:
     prompt: str
     project: Path
     settings: Settings
@@ -71,23 +71,25 @@ def is_outage(error: CodeGemError, *, has_started: bool) -> bool:
 
 
 def main() -> None:
-    """Standard input is a file that holds the order, and gets the effort in its place."""
+    """Standard input is a file that holds the assignment, and gets the effort in its place."""
     with os.fdopen(os.dup(0), "r+b") as letter:
         effort = asyncio.run(_carry_out(pickle.load(letter)))
         letter.seek(0)
         pickle.dump(effort, letter)
 
 
-async def _carry_out(order: Order) -> Effort:
-    kernel = _Kernel(order.kernel, order.project) if order.kernel else None
-    agent = Agent(root=order.project, session="bench", host=Host(kernel))
-    agent.settings = order.settings
-    clock = _Clock(asyncio.timeout(SECONDS_TO_START), order.seconds - order.so_far.seconds)
+async def _carry_out(assignment: Assignment) -> Effort:
+    kernel = _Kernel(assignment.kernel, assignment.project) if assignment.kernel else None
+    agent = Agent(root=assignment.project, session="bench", host=Host(kernel))
+    clock = _Clock(asyncio.timeout(SECONDS_TO_START), assignment.seconds - assignment.so_far.seconds)
     try:
         async with clock.timeout:
-            return order.so_far.plus(await agent.take_turn(Prompt(order.prompt), clock))
+            turn = await agent.take_turn(Prompt(assignment.prompt), clock, assignment.settings)
+            return assignment.so_far.plus(turn)
     except TimeoutError:
-        late = f"Not done within {order.seconds:g} s." if clock.has_started else "The model did not load."
+        late = (
+            f"Not done within {assignment.seconds:g} s." if clock.has_started else "The model did not load."
+        )
         error = CodeGemError(late)
     except CodeGemError as failure:
         error = failure
@@ -95,11 +97,11 @@ async def _carry_out(order: Order) -> Effort:
         await agent.release()
     if is_outage(error, has_started=clock.has_started):
         return Effort(error=str(error), is_void=True)
-    return replace(order.so_far.plus(agent.turns[-1]), error=str(error))
+    return replace(assignment.so_far.plus(agent.turns[-1]), error=str(error))
 
 
 @dataclass
-class _Clock:
+class _Clock(User):
     """A user who answers nothing, and starts the time limit when the turn starts."""
 
     timeout: asyncio.Timeout
@@ -110,9 +112,6 @@ class _Clock:
         if isinstance(event, TurnStarted):
             self.has_started = True
             self.timeout.reschedule(asyncio.get_running_loop().time() + self.seconds)
-
-    async def ask(self, question: Question) -> None:
-        return None
 
 
 class _Kernel:

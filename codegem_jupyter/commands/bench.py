@@ -2,18 +2,18 @@
 
 from collections.abc import Sequence
 
+from codegem_jupyter.agent.pool import AgentPool
 from codegem_jupyter.agent.user import User
 from codegem_jupyter.bench.plan import UNATTENDED, plan
 from codegem_jupyter.bench.runner import run_all
 from codegem_jupyter.bench.scores import Run, Score, scores
-from codegem_jupyter.commands.desk import Desk
 from codegem_jupyter.commands.parsing import whole_number
 from codegem_jupyter.commands.results import Table
 from codegem_jupyter.text import counted
 
 
 async def bench(
-    desk: Desk,
+    pool: AgentPool,
     user: User,
     *,
     model: Sequence[str] | None = None,
@@ -23,7 +23,7 @@ async def bench(
     results: str | None = None,
 ) -> Table:
     numbers = whole_number("--repeats", repeats), whole_number("--seconds", seconds)
-    trials = plan(model, task, *numbers, {**desk.config, **UNATTENDED})
+    trials = plan(model, task, *numbers, {**pool.config, **UNATTENDED})
     runs = await run_all(trials, user, results=results)
     return Table(Run._fields, runs, "\n".join(map(_in_words, scores(runs))))
 

@@ -3,39 +3,37 @@
 import time
 from pathlib import Path
 
+from codegem_jupyter.agent.pool import AgentPool
 from codegem_jupyter.agent.user import User
-from codegem_jupyter.commands.desk import Desk
 from codegem_jupyter.commands.results import Table
 from codegem_jupyter.errors import CodeGemError
 from codegem_jupyter.models.replay import save_recording
-from codegem_jupyter.sessions import catalogue
+from codegem_jupyter.sessions import directory
 from codegem_jupyter.sessions.conversation import Conversation
 from codegem_jupyter.text import counted, one_line
 
 
-async def sessions(desk: Desk, user: User) -> Table:
+async def sessions(pool: AgentPool, user: User) -> Table:
     rows = [
-        (name, name == desk.bookmark.current, *_overview(desk.root, name))
-        for name in catalogue.names(desk.root)
+        (name, name == pool.bookmark.current, *_overview(pool.root, name))
+        for name in directory.names(pool.root)
     ]
     return Table(["name", "current", "model", "turns", "updated", "first_prompt"], rows)
 
 
-async def resume(desk: Desk, user: User, name: str) -> str:
-    agent = desk.resume(name)
+async def resume(pool: AgentPool, user: User, name: str) -> str:
+    agent = pool.resume(name)
     return f"Resumed {name}: {counted(len(agent.turns), 'turn')} with {agent.model}."
 
 
-async def compact(desk: Desk, user: User, *, session: str | None = None) -> None:
-    agent = desk.latest(session)
-    agent.refuse_if_busy()
-    agent.settings = desk.settings(model=agent.conversation.model or None)  # `local_only` may be new
-    await agent.compact(user)
-    desk.changed()
+async def compact(pool: AgentPool, user: User, *, session: str | None = None) -> None:
+    agent = pool.latest(session)
+    await agent.compact(user, pool.settings(model=agent.conversation.model or None))
+    pool.changed()
 
 
-async def usage(desk: Desk, user: User, *, session: str | None = None) -> Table:
-    turns = desk.latest(session).all_turns
+async def usage(pool: AgentPool, user: User, *, session: str | None = None) -> Table:
+    turns = pool.latest(session).all_turns
     costs = [turn.cost for turn in turns]
     rows = [
         (one_line(turn.prompt, 40), turn.model, *vars(turn.usage).values(), cost)
@@ -47,8 +45,8 @@ async def usage(desk: Desk, user: User, *, session: str | None = None) -> Table:
     return Table(columns, rows, f"{tokens} in all. The cost is {price}.")
 
 
-async def record(desk: Desk, user: User, file: str, *, session: str | None = None) -> str:
-    agent = desk.latest(session)
+async def record(pool: AgentPool, user: User, file: str, *, session: str | None = None) -> str:
+    agent = pool.latest(session)
     if not agent.turns:
         raise CodeGemError("There is nothing to record: the conversation is empty.")
     save_recording(Path(file).expanduser(), [(turn.prompt, turn.replies) for turn in agent.turns])
@@ -56,7 +54,7 @@ async def record(desk: Desk, user: User, file: str, *, session: str | None = Non
 
 
 def _overview(root: Path, name: str) -> tuple[str, int | None, str, str]:
-    path = catalogue.path_of(root, name)
+    path = directory.path_of(root, name)
     updated = time.strftime("%Y-%m-%d %H:%M", time.localtime(path.stat().st_mtime))
     try:
         conversation = Conversation(path)

@@ -5,20 +5,21 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from codegem_jupyter.agent import Agent
-from codegem_jupyter.agent.host import Prompt
-from codegem_jupyter.agent.user import Question, User
+from codegem_jupyter.agent.pool import AgentPool
+from codegem_jupyter.agent.prompt import Prompt
+from codegem_jupyter.agent.user import User
 from codegem_jupyter.bench.attempt import fresh_copy, solution_model
 from codegem_jupyter.bench.judge import judge
 from codegem_jupyter.bench.plan import UNATTENDED
 from codegem_jupyter.bench.scores import SCRIPTED
 from codegem_jupyter.bench.task import PACKAGED, Task, load_task
 from codegem_jupyter.bench.worker import is_outage
-from codegem_jupyter.commands.desk import Desk
 from codegem_jupyter.errors import CodeGemError
 from codegem_jupyter.events import Event, Notice, Progress, TurnStarted
 from codegem_jupyter.folders import state_folder
-from codegem_jupyter.models.catalogue import CATALOGUE, REFERENCE
-from codegem_jupyter.models.choice import first_available
+from codegem_jupyter.models.local.weights import REFERENCE, WEIGHTS
+from codegem_jupyter.models.providers import PROVIDERS
+from codegem_jupyter.models.setup.choice import first_available
 from codegem_jupyter.settings import Settings
 from codegem_jupyter.text import counted
 
@@ -29,10 +30,10 @@ class NoModelError(CodeGemError):
     """The model was not to be had."""
 
 
-async def demo(desk: Desk, user: User, *, model: str | None = None) -> str:
+async def demo(pool: AgentPool, user: User, *, model: str | None = None) -> str:
     task = load_task(PACKAGED / "repair")
-    settings = desk.settings(model=model, max_steps=MOST_STEPS, **UNATTENDED)
-    settings = settings.updated({"model": await first_available(settings, desk.root)})
+    settings = pool.settings(model=model, max_steps=MOST_STEPS, **UNATTENDED)
+    settings = settings.updated({"model": await first_available(settings, pool.root)})
     user.show(Notice(f"Demo, on a temporary copy of a sample shop.\nPrompt: {task.prompts[0]}"))
     candidates = [] if settings.model == SCRIPTED else [settings.model, f"embedded/{REFERENCE}"]
     for name in dict.fromkeys(candidates):
@@ -51,11 +52,11 @@ async def demo(desk: Desk, user: User, *, model: str | None = None) -> str:
 
 
 def _described(settings: Settings) -> str:
-    weights = CATALOGUE.get(settings.model.removeprefix("embedded/"))
+    weights = WEIGHTS.get(settings.model.removeprefix("embedded/"))
     if weights and not weights.path.exists():
         return f"{settings.model}, after a download of {weights.gigabytes} (`--model scripted` needs none)"
-    if settings.provider in ("gemini", "vertex"):
-        return f"{settings.model}, which sends the sample to Google on your account"
+    if (provider := PROVIDERS.get(settings.provider)) and provider.hosted:
+        return f"{settings.model}, which sends the sample off this machine, on your account"
     return settings.model
 
 
@@ -74,9 +75,8 @@ async def _repair(task: Task, settings: Settings, user: User) -> str:
 
 async def _take_turn(prompt: str, project: Path, settings: Settings, audience: "_Audience") -> None:
     agent = Agent(root=project)
-    agent.settings = settings
     try:
-        await agent.take_turn(Prompt(prompt), audience)
+        await agent.take_turn(Prompt(prompt), audience, settings)
     except CodeGemError as error:
         if is_outage(error, has_started=audience.has_started):
             raise NoModelError(str(error)) from None
@@ -87,7 +87,7 @@ async def _take_turn(prompt: str, project: Path, settings: Settings, audience: "
 
 
 @dataclass
-class _Audience:
+class _Audience(User):
     """Sees the recording under its name, and not under a temporary path."""
 
     user: User
@@ -99,6 +99,3 @@ class _Audience:
             self.has_started = True
             event = replace(event, model=SCRIPTED) if self.is_scripted else event
         self.user.show(event)
-
-    async def ask(self, question: Question) -> None:
-        return None

@@ -14,30 +14,34 @@ _WORD = re.compile(r"""(--[\w-]+=)?(?:"([^"]*)"(?!\S)|'([^']*)'(?!\S)|(\S+))""")
 
 
 @dataclass
-class Order:
+class CommandLine:
     command: Command
     argument: str = ""
     options: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def arguments(self) -> list[str]:
+        return [self.argument] if self.command.argument else []
 
-def parse_line(line: str, front: Front, body: str = "") -> Order:
+
+def parse_line(line: str, front: Front, body: str = "") -> CommandLine:
     """A magic's line, or the panel's. `body` continues the argument, and is never searched for flags."""
     found = list(_WORD.finditer(line))
     words = deque("".join(filter(None, word.groups())) for word in found)
-    order = Order(_command(words.popleft() if words else "", front))
-    if not order.command.takes_prose:
-        return _complete(order, _take_all(order, words, front))
-    while words and words[0].startswith("--") and _take_option(order, words, front):
+    typed = CommandLine(_command(words.popleft() if words else "", front))
+    if not typed.command.takes_prose:
+        return _complete(typed, _take_all(typed, words, front))
+    while words and words[0].startswith("--") and _take_option(typed, words, front):
         pass
     rest = line[found[-len(words)].start() :].strip() if words else ""
-    return _complete(order, ["\n".join(filter(None, [rest, body]))])
+    return _complete(typed, ["\n".join(filter(None, [rest, body]))])
 
 
-def parse_words(arguments: Sequence[str], front: Front) -> Order:
+def parse_words(arguments: Sequence[str], front: Front) -> CommandLine:
     """A program's arguments, where flags may come anywhere."""
-    order = Order(_command(arguments[0], front))
-    rest = _take_all(order, deque(arguments[1:]), front)
-    return _complete(order, [" ".join(rest)] if order.command.takes_prose else rest)
+    typed = CommandLine(_command(arguments[0], front))
+    rest = _take_all(typed, deque(arguments[1:]), front)
+    return _complete(typed, [" ".join(rest)] if typed.command.takes_prose else rest)
 
 
 def whole_number(flag: str, text: str) -> int:
@@ -54,42 +58,42 @@ def _command(name: str, front: Front) -> Command:
     raise CodeGemError(f"{unknown('command', name, commands)} To send a prompt, put `run` before it.")
 
 
-def _take_all(order: Order, words: deque[str], front: Front) -> list[str]:
+def _take_all(typed: CommandLine, words: deque[str], front: Front) -> list[str]:
     rest = []
     while words:
         if not words[0].startswith("--"):
             rest.append(words.popleft())
-        elif not _take_option(order, words, front):
+        elif not _take_option(typed, words, front):
             break
     return [*rest, *words]
 
 
-def _take_option(order: Order, words: deque[str], front: Front) -> bool:
+def _take_option(typed: CommandLine, words: deque[str], front: Front) -> bool:
     """False at `--`, after which nothing is a flag."""
     flag, equals, value = words.popleft().partition("=")
     if flag == "--":
         return False
-    options = order.command.options_in(front)
+    options = typed.command.options_in(front)
     if (option := options.get(flag)) is None:
         raise CodeGemError(unknown("flag", flag, options))
     if not option.value:
         if equals:
             raise CodeGemError(f"{flag} takes no value.")
-        order.options[option.name] = True
+        typed.options[option.name] = True
         return True
     if not equals and words and not words[0].startswith("--"):
         value = words.popleft()
     if not value:
         raise CodeGemError(f"{flag} needs a value: {flag} {option.value}")
-    order.options[option.name] = [*order.options.get(option.name, ()), value] if option.repeats else value
+    typed.options[option.name] = [*typed.options.get(option.name, ()), value] if option.repeats else value
     return True
 
 
-def _complete(order: Order, rest: list[str]) -> Order:
-    command = order.command
+def _complete(typed: CommandLine, rest: list[str]) -> CommandLine:
+    command = typed.command
     if command.takes_prose and not rest[0].strip():
         raise CodeGemError(f"The {command.argument.lower()} is empty. Write what you want, after any flags.")
     if len(rest) != bool(command.argument):
         raise CodeGemError(f"Write it as: {command.name} {command.argument}".strip())
-    order.argument = "".join(rest)
-    return order
+    typed.argument = "".join(rest)
+    return typed

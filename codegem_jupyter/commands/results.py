@@ -1,6 +1,6 @@
 """What a command gives back, for each front end to show in its own way."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import astuple, dataclass, fields
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -32,5 +32,5 @@ class Diff:
     text: str
 
 
-# A `Turn` has been shown already, through its events. A callable must run on the front end's own thread.
-Result: TypeAlias = Turn | Table | Diff | str | Callable[[], str | None] | None
+# A `Turn` has been shown already, through its events.
+Result: TypeAlias = Turn | Table | Diff | str | None

@@ -1,42 +1,36 @@
 """Building and querying the code index."""
 
 import asyncio
-import threading
 from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
 
 from codegem_jupyter import retrieval
+from codegem_jupyter.agent.pool import AgentPool
 from codegem_jupyter.agent.user import User
-from codegem_jupyter.commands.desk import Desk
 from codegem_jupyter.commands.parsing import whole_number
 from codegem_jupyter.commands.results import Table
-from codegem_jupyter.events import Progress
+from codegem_jupyter.processes.threads import in_thread
 
 T = TypeVar("T")
 
 
-async def index(desk: Desk, user: User) -> Table:
-    code = retrieval.CodeIndex.shared(desk.root, desk.settings())
+async def index(pool: AgentPool, user: User) -> Table:
+    code = retrieval.CodeIndex.shared(pool.root, pool.settings())
     rows = await _off_the_loop(code.update, user)
     return Table.of(retrieval.FileRow, rows, str(code.coverage()))
 
 
-async def search(desk: Desk, user: User, query: str, *, limit: str = "10") -> Table:
-    code = retrieval.CodeIndex.shared(desk.root, desk.settings())
+async def search(pool: AgentPool, user: User, query: str, *, limit: str = "10") -> Table:
+    code = retrieval.CodeIndex.shared(pool.root, pool.settings())
     # Only a kernel lives long enough to embed in the background.
-    find = partial(code.find, query, whole_number("--limit", limit), fill=desk.host.namespace is not None)
+    find = partial(code.find, query, whole_number("--limit", limit), fill=pool.host.namespace is not None)
     results = await _off_the_loop(find, user)
     return Table.of(retrieval.Hit, results.hits, str(results.coverage))
 
 
 async def _off_the_loop(work: Callable[..., T], user: User) -> T:
-    loop, cancel = asyncio.get_running_loop(), threading.Event()
-
-    def report(progress: retrieval.Progress) -> None:
-        loop.call_soon_threadsafe(user.show, Progress(progress.stage, progress.done, progress.total))
-
-    try:
-        return await asyncio.to_thread(work, progress=report, cancel=cancel)
-    finally:
-        cancel.set()
+    loop = asyncio.get_running_loop()
+    return await in_thread(
+        lambda stop: work(progress=lambda it: loop.call_soon_threadsafe(user.show, it), cancel=stop)
+    )

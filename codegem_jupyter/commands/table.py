@@ -1,14 +1,12 @@
 """The one table of commands. Parsing, help, completion and the manual are all made from it."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from enum import Flag, auto
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from codegem_jupyter.agent.user import User
-    from codegem_jupyter.commands.desk import Desk
     from codegem_jupyter.commands.results import Result
 
 
@@ -34,7 +32,7 @@ class Command:
     name: str
     argument: str  # its placeholder; empty where it takes none
     summary: str
-    module: str  # holds the coroutine of this name, and is imported on first use
+    module: str  # holds the coroutine of this name; empty where the kernel has it
     options: tuple[Option, ...] = ()
     fronts: Front = Front.ALL
     takes_prose: bool = False  # flags come first, and the rest is taken as typed
@@ -45,10 +43,10 @@ class Command:
             f"--{option.name}": option for option in (*self.options, ROOT, JSON) if front in option.fronts
         }
 
-    async def run(self, desk: "Desk", user: "User", argument: str, options: Mapping[str, object]) -> "Result":
-        module = import_module(f"{__package__}.{self.module}")
-        handler: Callable[..., Awaitable[Result]] = getattr(module, self.name)
-        return await handler(desk, user, *([argument] if self.argument else []), **options)
+    @property
+    def handler(self) -> Callable[..., Coroutine[Any, Any, "Result"]]:
+        """Takes the pool, the user, any argument, and the options by name."""
+        return getattr(import_module(f"{__package__}.{self.module}"), self.name)  # type: ignore[no-any-return]
 
 
 MODEL = Option("model", "MODEL", "Use this `provider/name`; in a notebook, in a side conversation.")
@@ -61,28 +59,17 @@ OUT = Option("out", "NAME", "Store the `Turn` in this variable.", Front.NOTEBOOK
 ROOT = Option("root", "DIR", "The project's folder.", Front.TERMINAL)
 JSON = Option("json", "", "Print the result as JSON.", Front.TERMINAL)
 LIMIT = Option("limit", "N", "The most files to list; 10 by default.")
+TURN = (MODEL, MODE, AUTO, SESSION, NEW, IMAGE, OUT)
 BENCH = (
     Option("model", "MODEL", "A model to try; `scripted` plays the reference solutions.", repeats=True),
-    Option(
-        "task",
-        "NAME",
-        "A packaged task, or a folder of your own; all packaged ones by default.",
-        repeats=True,
-    ),
+    Option("task", "NAME", "A packaged task, or a folder of your own; by default, all.", repeats=True),
     Option("repeats", "N", "Runs of each task."),
     Option("seconds", "N", "The time limit of each run; 600 by default."),
     Option("results", "FILE", "Save each run here as it finishes, and resume from it."),
 )
 
 _COMMANDS = (
-    Command(
-        "run",
-        "PROMPT",
-        "Run one turn.",
-        "turns",
-        (MODEL, MODE, AUTO, SESSION, NEW, IMAGE, OUT),
-        takes_prose=True,
-    ),
+    Command("run", "PROMPT", "Run one turn.", "turns", TURN, takes_prose=True),
     Command("demo", "", "Repair a temporary copy of a sample project.", "demo", (MODEL,)),
     Command("models", "", "List the models within reach.", "models"),
     Command("use", "MODEL", "Choose this project's model.", "models"),
@@ -97,19 +84,15 @@ _COMMANDS = (
     Command("record", "FILE", "Save the replies, to play as `replay/FILE`.", "conversations", (SESSION,)),
     Command("diff", "", "Show the changes that `undo` would take back.", "turns", (SESSION,)),
     Command("undo", "", "Take back the last turn's file and cell changes.", "turns", (SESSION,), acts=True),
-    Command(
-        "fix", "", "Repair the cause of the last exception.", "kernel", (MODEL, MODE, AUTO, OUT), Front.KERNEL
-    ),
-    Command(
-        "keep", "", "Insert the code that the last turn ran as a cell.", "kernel", (), Front.KERNEL, acts=True
-    ),
-    Command("reload", "", "Reload the imported modules that the agent changed.", "kernel", (), Front.KERNEL),
+    Command("fix", "", "Repair the cause of the last exception.", "", (MODEL, MODE, AUTO, OUT), Front.KERNEL),
+    Command("keep", "", "Insert the code that the last turn ran as a cell.", "", (), Front.KERNEL, acts=True),
+    Command("reload", "", "Reload the imported modules that the agent changed.", "", (), Front.KERNEL),
     Command("index", "", "Build the code index.", "search"),
     Command("search", "QUERY", "Search the code by words and meaning.", "search", (LIMIT,), takes_prose=True),
     Command(
         "bench", "", "Run the coding tasks against models.", "bench", BENCH, Front.NOTEBOOK | Front.TERMINAL
     ),
-    Command("chat", "", "Show the chat panel.", "kernel", (), Front.NOTEBOOK),
+    Command("chat", "", "Show the chat panel.", "", (), Front.NOTEBOOK),
 )
 
 

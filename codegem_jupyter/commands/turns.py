@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 
 from codegem_jupyter.agent import captions
-from codegem_jupyter.agent.attachments import ImageSource
-from codegem_jupyter.agent.host import Prompt
+from codegem_jupyter.agent.context.attachments import ImageSource
+from codegem_jupyter.agent.pool import AgentPool
+from codegem_jupyter.agent.prompt import Prompt
 from codegem_jupyter.agent.turn import Turn
 from codegem_jupyter.agent.user import User
-from codegem_jupyter.commands.desk import Desk
 from codegem_jupyter.commands.results import Diff
 from codegem_jupyter.errors import CodeGemError
 
 
 async def run(
-    desk: Desk,
+    pool: AgentPool,
     user: User,
     prompt: str,
     *,
@@ -30,16 +30,21 @@ async def run(
     if auto and mode not in (None, "auto"):
         raise CodeGemError(f"--auto contradicts --mode {mode}. Give one of them.")
     asked = Prompt(prompt, image, cell, new, context, failed_cell)
-    return await desk.ask(asked, user, model=model, mode="auto" if auto else mode, session=session)
+    settings = pool.settings(model=model, mode="auto" if auto else mode)
+    route = pool.route(asked, model, session)
+    if route.saved_in and (saved := await pool.show_saved(route.saved_in, asked, user, settings)):
+        return saved
+    async with pool.using(route.target, cell, user, is_named=bool(session)) as agent:
+        return await agent.take_turn(asked, user, settings, pool.on_event if agent is pool.current else ())
 
 
-async def diff(desk: Desk, user: User, *, session: str | None = None) -> Diff | str:
-    turn = desk.latest(session).undoable()
+async def diff(pool: AgentPool, user: User, *, session: str | None = None) -> Diff | str:
+    turn = pool.latest(session).undoable()
     return Diff(turn.diff) if turn else "No change by `write` or `edit` is left to show."
 
 
-async def undo(desk: Desk, user: User, *, session: str | None = None, turn: Turn | None = None) -> str:
-    agent = desk.current if turn else desk.latest(session)
+async def undo(pool: AgentPool, user: User, *, session: str | None = None, turn: Turn | None = None) -> str:
+    agent = pool.current if turn else pool.latest(session)
     report = await agent.take_back(turn)
-    desk.changed()
+    pool.changed()
     return captions.undone(report, agent.root)

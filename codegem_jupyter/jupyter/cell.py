@@ -5,57 +5,58 @@ from collections import Counter
 from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
+from IPython.display import display
 
-from codegem_jupyter.agent.background import attend
+from codegem_jupyter.agent.background import run_blocking
 from codegem_jupyter.agent.turn import Turn
-from codegem_jupyter.commands.parsing import Order, parse_line
+from codegem_jupyter.commands.parsing import parse_line
 from codegem_jupyter.commands.results import Diff, Result, Table
 from codegem_jupyter.commands.table import Front
 from codegem_jupyter.errors import CodeGemError
 from codegem_jupyter.events import Notice
-from codegem_jupyter.jupyter import identity
-from codegem_jupyter.jupyter.assistant import Assistant, assistant_for
-from codegem_jupyter.jupyter.cell_console import CellConsole
+from codegem_jupyter.jupyter.commands import execute
+from codegem_jupyter.jupyter.output.console import CellConsole
+from codegem_jupyter.jupyter.shell import identity
+from codegem_jupyter.jupyter.state import KernelState
 from codegem_jupyter.terminal import TerminalConsole
 
 _magics_in_request: Counter[str] = Counter()
 
 
-def run_magic(shell: InteractiveShell, line: str, body: str | None) -> Any:
-    try:
-        order = parse_line(
-            line if body is None else f"run {line}", Front.NOTEBOOK, (body or "").removesuffix("\n")
-        )
-        return _run(assistant_for(shell), order)
-    except KeyboardInterrupt as stop:
-        # It has to go on upwards, or Run All would not stop; but a traceback tells the user nothing.
-        stop._render_traceback_ = lambda: ["Stopped."]  # type: ignore[attr-defined]
-        raise
-
-
-def _run(assistant: Assistant, order: Order) -> Any:
-    shell, editor = assistant.shell, assistant.editor
-    out = order.options.pop("out", None)
+def run_magic(state: KernelState, line: str, body: str | None) -> Any:
+    typed = parse_line(
+        line if body is None else f"run {line}", Front.NOTEBOOK, (body or "").removesuffix("\n")
+    )
+    shell, editor, out = state.shell, state.editor, typed.options.pop("out", None)
     if out and (not out.isidentifier() or keyword.iskeyword(out)):
         raise CodeGemError(f"--out takes a variable's name, and {out!r} is none.")
+    state.locate(cell := identity.running_cell(shell))
+    if typed.command.name == "chat":
+        return _show_chat(state)
     console = CellConsole(shell) if hasattr(shell, "kernel") else TerminalConsole()
-    cell = identity.running_cell(shell)
-    assistant.locate(cell)
-    if is_free := not editor.in_magic and not assistant.busy:  # a panel's turn keeps its own place
-        editor.prompt_cell, editor.in_magic = cell, True
+    is_free = not editor.in_magic and not state.pool.busy  # a panel's turn keeps its own place
     try:
+        if is_free:
+            editor.prompt_cell, editor.in_magic = cell, True
         key = cell and _magic_key(shell, cell)
-        result = attend(lambda user: assistant.carry_out(order, user, key), console)
-        if callable(result):
-            result = result()
+        result = run_blocking(lambda user: execute(state, typed, user, key), console)
         if out and isinstance(result, Turn):
             shell.user_ns[out] = result
         return _shown(result, console)
     finally:
         if is_free:
             editor.prompt_cell, editor.in_magic = None, False
-            _offer_cell(assistant, console)
+            _offer_cell(state, console)
         console.close()
+
+
+def _show_chat(state: KernelState) -> None:
+    if not hasattr(state.shell, "kernel"):
+        raise CodeGemError("The chat panel needs a notebook. In a terminal, use %%codegem.")
+    from codegem_jupyter.jupyter.panel.inline import InlinePanel
+
+    state.follow_notebook()
+    display(state.part(InlinePanel))
 
 
 def _magic_key(shell: InteractiveShell, cell: str) -> str:
@@ -78,10 +79,10 @@ def _shown(result: Result, console: CellConsole | TerminalConsole) -> Any:
     return None
 
 
-def _offer_cell(assistant: Assistant, console: CellConsole | TerminalConsole) -> None:
-    source, restates = assistant.editor.take_offer()
+def _offer_cell(state: KernelState, console: CellConsole | TerminalConsole) -> None:
+    source, restates = state.editor.take_offer()
     if source:
-        assistant.shell.set_next_input(source)
+        state.shell.set_next_input(source)
     if restates:
         console.show(
             Notice("The changed cell is offered below. Only the JupyterLab extension can edit in place.")

@@ -5,16 +5,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from textwrap import indent
-from typing import TYPE_CHECKING
 
 from codegem_jupyter.errors import ToolError
 from codegem_jupyter.folders import working_directory
-from codegem_jupyter.jupyter.namespace import KernelNamespace
-from codegem_jupyter.workspace.host import Cell, CellChange
-from codegem_jupyter.workspace.notebook_file import notebook_cells
-
-if TYPE_CHECKING:
-    from codegem_jupyter.jupyter.link import Link
+from codegem_jupyter.jupyter.browser import Link
+from codegem_jupyter.jupyter.shell.namespace import KernelNamespace
+from codegem_jupyter.notebook.cells import Cell, CellChange
+from codegem_jupyter.notebook.file import notebook_cells
+from codegem_jupyter.sessions.bookmark import Bookmark
 
 UNNAMED = "this-notebook.ipynb"  # stands for a notebook or a terminal session that has no known file
 
@@ -40,6 +38,11 @@ class NotebookEditor:
     @property
     def only_offers(self) -> bool:
         return self.link is None
+
+    def bookmark(self, root: Path) -> Bookmark:
+        return (
+            Bookmark.of_notebook(root, self.notebook, self.prompt_cell) if self.notebook else Bookmark(root)
+        )
 
     async def cells(self, path: Path) -> list[Cell] | None:
         if (live := await self._live_cells(path)) is not None or path != self.running:

@@ -1,152 +1,29 @@
-"""The kernel's end of the link to the JupyterLab extension (`labextension/src/link.ts`).
-
-A comm is not heard while a cell runs, which is just when `%%codegem` needs answers. So we publish on
-IOPub, and the browser writes on the control channel, which has a thread of its own. It uses a custom
-`debug_request`, the one control message that is open to new commands and leaves the busy indicator alone.
-
-Every message has a `kind`. The browser's name their `sender`, one for each open notebook in each window.
-Ours may be addressed `to` one of them, and one with an `id` gets an `answer`.
-"""
-
-import asyncio
-import functools
-import uuid
-from collections.abc import Sequence
-from concurrent.futures import Future
-from dataclasses import asdict, replace
-from pathlib import Path
-from typing import Any
+"""What the JupyterLab extension calls, and where its messages go."""
 
 from IPython.core.interactiveshell import InteractiveShell
 
-from codegem_jupyter.errors import ToolError
-from codegem_jupyter.jupyter import identity
-from codegem_jupyter.jupyter.assistant import Assistant, assistant_for
+from codegem_jupyter.jupyter.browser import Link
+from codegem_jupyter.jupyter.shell import identity, patches
+from codegem_jupyter.jupyter.state import KernelState, state_of
 from codegem_jupyter.messages import JSONObject
-from codegem_jupyter.workspace.host import Cell, CellChange
-
-PROTOCOL = 1
-PATIENCE_SECONDS = 10
-
-
-class Link:
-    def __init__(self, assistant: Assistant, kernel: Any) -> None:
-        self.running: Path | None = None
-        self._assistant = assistant
-        self._kernel = kernel
-        self._peer: str | None = None  # None once its tab has closed or fallen silent
-        self._root = Path()
-        self._waiting: dict[str, Future[JSONObject]] = {}
-
-    async def cells(self, path: Path) -> list[Cell] | None:
-        try:
-            if (name := await self._name_of(path)) is None:
-                return None
-            cells = await self._ask("cells", f"{path.name} cannot be read", path=name)
-        except TimeoutError:
-            return None
-        return [Cell(**cell | {"outputs": tuple(cell["outputs"])}) for cell in cells]
-
-    async def apply(self, path: Path, changes: Sequence[CellChange]) -> None:
-        failure = f"{path.name} was not changed"
-        try:
-            if (name := await self._name_of(path)) is None:
-                raise ToolError(f"{failure}: it is no longer open in JupyterLab.")
-            await self._apply(name, changes, failure)
-        except TimeoutError:
-            raise ToolError(f"{failure}: JupyterLab does not answer. Its tab may be closed.") from None
-
-    async def selected_cell(self) -> str | None:
-        """The id of the cell of `running` that the user is in."""
-        try:
-            return await self._ask("selection", "The notebook is closed") if self._peer else None
-        except TimeoutError:
-            return None
-
-    def publish(self, kind: str, to: str | None = None, **fields: object) -> None:
-        self._kernel.session.send(self._kernel.iopub_socket, "codegem", {"kind": kind, "to": to, **fields})
-
-    def receive(self, message: JSONObject) -> None:
-        """Called on the kernel's threads, so it never waits."""
-        kind, sender = message["kind"], message["sender"]
-        if kind == "bye":
-            self._peer = None if sender == self._peer else self._peer
-            return
-        # Several windows may share a kernel. Follow the one in use, but never change in mid-turn.
-        if self._peer in (None, sender) or not (self._assistant.busy or kind == "answer"):
-            self._follow(message)
-        if kind == "hello":
-            self.publish("welcome", sender, protocol=PROTOCOL)
-        elif kind == "answer":
-            answer = self._waiting.pop(message["id"], None)
-            if answer and answer.set_running_or_notify_cancel():
-                answer.set_result(message)
-        else:
-            from codegem_jupyter.jupyter.panel.docked import docked_panel
-
-            docked_panel(self._assistant, self).receive(message)
-
-    def _follow(self, message: JSONObject) -> None:
-        self._peer, self._root = message["sender"], Path(message["root"]).expanduser()
-        old, self.running = self.running, message["notebook"] and self._resolved(message["notebook"])
-        if old and self.running and old != self.running and not old.exists():
-            self._assistant.renamed(old, self.running)
-
-    def _resolved(self, name: str) -> Path:
-        return (self._root / name).resolve()
-
-    async def _name_of(self, path: Path) -> str | None:
-        """What the browser calls the notebook, if it has it open."""
-        if self._peer is None:
-            self.publish("paths", id="roll-call")  # whoever answers is there for the next time
-            return None
-        names: list[str] = await self._ask("paths", "Open notebooks cannot be listed")
-        return next((name for name in names if self._resolved(name) == path), None)
-
-    async def _apply(self, name: str, changes: Sequence[CellChange], failure: str) -> None:
-        peer, request = self._peer, uuid.uuid4().hex
-        try:
-            await self._ask("apply", failure, request, path=name, changes=[asdict(each) for each in changes])
-        except (TimeoutError, asyncio.CancelledError):
-            # A tab that wakes up still gets the request, which nobody counts on any more.
-            inverse = [asdict(replace(each, old=each.new, new=each.old)) for each in reversed(changes)]
-            self.publish("revoke", peer, id="revocation", applied=request, path=name, changes=inverse)
-            raise
-
-    async def _ask(self, kind: str, failure: str, request: str = "", **fields: object) -> Any:
-        request, peer = request or uuid.uuid4().hex, self._peer
-        if peer is None:
-            raise TimeoutError
-        answer = self._waiting[request] = Future()
-        self.publish(kind, peer, id=request, **fields)
-        try:
-            message = await asyncio.wait_for(asyncio.wrap_future(answer), PATIENCE_SECONDS)
-        except TimeoutError:
-            self._peer = None if peer == self._peer else self._peer
-            raise
-        finally:
-            self._waiting.pop(request, None)
-        if "error" in message:
-            raise ToolError(f"{failure}: {message['error']}.")
-        return message["result"]
 
 
 def connect(shell: InteractiveShell) -> bool:
-    """What the extension executes when a kernel starts, and before each prompt cell."""
-    _link_of(shell).receive(identity.request(shell)["metadata"]["codegem"])
+    """Executed when a kernel starts, and before each prompt cell."""
+    state_of(shell).part(Receiver)(identity.request(shell)["metadata"]["codegem"])
     return True
 
 
-@functools.cache
-def _link_of(shell: Any) -> Link:
-    assistant, handlers = assistant_for(shell), shell.kernel.control_handlers
-    link = assistant.editor.link = Link(assistant, shell.kernel)
-    debugger = handlers["debug_request"]
+class Receiver:
+    def __init__(self, state: KernelState) -> None:
+        self._state = state
+        self._link = state.editor.link = Link(state.shell.kernel, state.renamed)  # type: ignore[attr-defined]
+        patches.listen_on_control(state.shell.kernel, self)  # type: ignore[attr-defined]
 
-    def handle(stream: object, identities: object, message: JSONObject) -> Any:
-        if message["content"].get("command") == "codegem":
-            return link.receive(message["content"]["arguments"])
-        return debugger(stream, identities, message)
+    def __call__(self, message: JSONObject) -> None:
+        """On the kernel's threads, so it never waits."""
+        state = self._state
+        if not self._link.receive(message, is_busy="pool" in vars(state) and state.pool.busy):
+            from codegem_jupyter.jupyter.panel.docked import DockedPanel
 
-    handlers["debug_request"] = handle
-    return link
+            state.part(DockedPanel).receive(message)

@@ -1,7 +1,7 @@
 """Models: one module a protocol, each imported on first use."""
 
 from codegem_jupyter.models.base import Model
-from codegem_jupyter.models.services import find_service
+from codegem_jupyter.models.providers import find_provider
 from codegem_jupyter.settings import Settings
 
 __all__ = ["Model", "open_model"]
@@ -15,11 +15,10 @@ def open_model(settings: Settings) -> Model:
 
         return ReplayModel(name)
     if provider == "embedded":
-        from codegem_jupyter.models.embedded import EmbeddedModel
+        from codegem_jupyter.models.local.embedded import EmbeddedModel
 
         return EmbeddedModel(name, settings)
-    service = find_service(provider)
-    from codegem_jupyter.models.protocols import open_wire
+    from codegem_jupyter.models.protocols.opening import open_client
     from codegem_jupyter.models.served import ServedModel
 
-    return ServedModel(open_wire(service, settings), name, settings)
+    return ServedModel(open_client(find_provider(provider), settings), name, settings)

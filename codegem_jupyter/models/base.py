@@ -1,11 +1,10 @@
 """What the agent needs from any model."""
 
-from collections.abc import AsyncGenerator
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
 
-from codegem_jupyter.events import Event
-from codegem_jupyter.messages import Request
+from codegem_jupyter.events import Emit
+from codegem_jupyter.messages import Reply, Request
 from codegem_jupyter.settings import ToolMode
 
 
@@ -19,21 +18,21 @@ class Capabilities:
     small: bool = False  # it does better with a short prompt and a fresh try than with a long exchange
 
 
-class Model(Protocol):
+class Model(ABC):
     name: str  # provider/name
-    scripted: bool
     capabilities: Capabilities  # known once `start` has finished
+    scripted = False
 
-    def start(self) -> AsyncGenerator[Event, None]:
+    @abstractmethod
+    async def start(self, emit: Emit) -> None:
         """Download, launch and discover as needed. Called before every turn; quick after the first."""
 
-    def stream(self, request: Request) -> AsyncGenerator[Event, None]:
-        """Yield deltas, retries and notices, and last one `Replied`; or raise `ModelError`."""
+    async def prime(self, request: Request, emit: Emit) -> None:  # noqa: B027
+        """Read the instructions and tools ahead of the first prompt, where that saves time."""
 
-    async def aclose(self) -> None: ...
+    @abstractmethod
+    async def complete(self, request: Request, emit: Emit) -> Reply:
+        """The next reply, or `ModelError`. Its deltas, retries and notices are emitted meanwhile."""
 
-
-@runtime_checkable
-class Primable(Protocol):
-    def prime(self, request: Request) -> AsyncGenerator[Event, None]:
-        """Read the instructions and tools ahead of the first prompt. Quick if that has been done."""
+    async def aclose(self) -> None:  # noqa: B027
+        """Let go of servers and connections. `start` takes them up again."""

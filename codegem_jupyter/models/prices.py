@@ -1,9 +1,7 @@
 """What tokens cost, from the price list that comes with genai-prices."""
 
 from codegem_jupyter.messages import Usage
-from codegem_jupyter.models.services import is_cloud_tag
-
-_OWN_HARDWARE = ("embedded", "ollama", "llamacpp", "lmstudio", "docker", "vllm")
+from codegem_jupyter.models.providers import EMBEDDED, PROVIDERS, is_cloud_tag
 
 
 def cost(model: str, usage: Usage) -> float | None:
@@ -11,12 +9,12 @@ def cost(model: str, usage: Usage) -> float | None:
 
     Some prices rise with the length of the prompt, so add up the costs of replies, not their tokens.
     """
-    provider, _, name = model.partition("/")
-    if provider in _OWN_HARDWARE:
-        return None if is_cloud_tag(name) else 0.0
-    if provider not in ("gemini", "vertex"):
+    prefix, _, name = model.partition("/")
+    provider = (PROVIDERS | {EMBEDDED.name: EMBEDDED}).get(prefix)
+    if provider is None or provider.is_generic or is_cloud_tag(name):
         return None
-
+    if not provider.hosted:
+        return 0.0
     import genai_prices
 
     tokens = genai_prices.Usage(

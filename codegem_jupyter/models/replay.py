@@ -2,16 +2,17 @@
 
 import json
 import re
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from codegem_jupyter.errors import CodeGemError, ModelError
-from codegem_jupyter.events import Event, Replied, TextDelta, ThinkingDelta
+from codegem_jupyter.errors import CodeGemError, ModelError, refuse_newer
+from codegem_jupyter.events import Emit, TextDelta, ThinkingDelta
 from codegem_jupyter.messages import JSONObject, Reply, Request, ToolCall, UserMessage
-from codegem_jupyter.models.base import Capabilities
+from codegem_jupyter.models.base import Capabilities, Model
 from codegem_jupyter.models.calls import new_call_id
+from codegem_jupyter.settings import ToolMode
 
 VERSION = 1
 MAX_BYTES = 64 * 2**20
@@ -20,7 +21,7 @@ _KINDS = {int: "a whole number", str: "text", list: "a list", dict: "an object"}
 _FEW_WORDS = re.compile(r"(?:\S+\s*){1,8}|\s+")
 
 
-class ReplayModel:
+class ReplayModel(Model):
     scripted = True
     capabilities = Capabilities(context=2**30, output=8192, thinking=True, vision=True)
 
@@ -31,26 +32,20 @@ class ReplayModel:
         self._path = Path(file).expanduser().absolute()
         self._replies: dict[str, list[Reply]] = {}
 
-    async def start(self) -> AsyncGenerator[Event, None]:
+    async def start(self, emit: Emit) -> None:
         self._replies, is_code = _load(self._path)
         # Its failed tries are then taken back as they were when it was made.
-        self.capabilities = replace(
-            self.capabilities, tool_mode="code" if is_code else "native", small=is_code
-        )
-        return
-        yield
+        tool_mode: ToolMode = "code" if is_code else "native"
+        self.capabilities = replace(self.capabilities, tool_mode=tool_mode, small=is_code)
 
-    async def stream(self, request: Request) -> AsyncGenerator[Event, None]:
+    async def complete(self, request: Request, emit: Emit) -> Reply:
         reply = self._find(request)
         for words in _FEW_WORDS.findall(reply.thinking):
-            yield ThinkingDelta(words)
+            emit(ThinkingDelta(words))
         for words in _FEW_WORDS.findall(reply.text):
-            yield TextDelta(words)
+            emit(TextDelta(words))
         calls = tuple(replace(call, id=new_call_id()) for call in reply.calls)
-        yield Replied(replace(reply, calls=calls, model=self.name))
-
-    async def aclose(self) -> None:
-        pass
+        return replace(reply, calls=calls, model=self.name)
 
     def _find(self, request: Request) -> Reply:
         asked = (message.prompt for message in reversed(request.messages) if isinstance(message, UserMessage))
@@ -81,7 +76,7 @@ def save_recording(path: Path, exchanges: Sequence[tuple[str, Sequence[Reply]]])
         if path.is_file() and path.stat().st_size:
             _load(path)  # a slip in the name must not cost the user a file
         path.write_text(json.dumps(recording, indent=2, ensure_ascii=False) + "\n", "utf-8", "replace")
-    except ModelError:
+    except CodeGemError:
         raise CodeGemError(
             f"{path} exists, and is no recording that this version can play. Choose another file."
         ) from None
@@ -101,8 +96,7 @@ def _load(path: Path) -> tuple[dict[str, list[Reply]], bool]:
         raise ModelError(f"There is no recording (a file of up to 64 MB) at {path}. `record FILE` makes one.")
     try:
         recording = json.loads(path.read_bytes())
-        if (version := _typed(recording["version"], int)) > VERSION:
-            raise ModelError(f"{path} is a version {version} recording. Upgrade codegem-jupyter to play it.")
+        refuse_newer(path, _typed(recording["version"], int), VERSION)
         return {
             _typed(turn["prompt"], str).strip(): [_decode(reply) for reply in _typed(turn["replies"], list)]
             for turn in _typed(recording["turns"], list)

@@ -1,7 +1,6 @@
 """Search of a project's code by words and by meaning."""
 
 from codegem_jupyter.retrieval.index import CodeIndex
-from codegem_jupyter.retrieval.progress import Progress, progress_bars
 from codegem_jupyter.retrieval.results import Coverage, FileRow, Hit, Results
 
-__all__ = ["CodeIndex", "Coverage", "FileRow", "Hit", "Progress", "Results", "progress_bars"]
+__all__ = ["CodeIndex", "Coverage", "FileRow", "Hit", "Results"]

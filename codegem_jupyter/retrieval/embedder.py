@@ -13,7 +13,7 @@ from codegem_jupyter.retrieval.encoders import Encoder
 from codegem_jupyter.retrieval.store import Store
 
 T = TypeVar("T")
-Job = tuple[Callable[[], Any], Future[Any]]
+_Work = tuple[Callable[[], Any], Future[Any]]
 
 IDLE_SECONDS = 300.0
 # A query waits for the batch in progress, so batches are sized to take about this long on any hardware.
@@ -25,7 +25,7 @@ class Embedder:
     def __init__(self, encoder: Encoder, store: Store) -> None:
         self.encoder, self._store = encoder, store
         self.failure: CodeGemError | None = None  # why the last job failed, if it did
-        self._jobs: deque[Job] = deque()
+        self._jobs: deque[_Work] = deque()
         self._backlog: deque[int] = deque()
         self._in_flight = self._aborts = 0
         self._batch_chars = BATCH_CHARS[0]
@@ -101,7 +101,7 @@ class Embedder:
             self._in_flight = 0
             self._resting.set()
 
-    def _next_job(self) -> Job | None:
+    def _next_job(self) -> _Work | None:
         """None once closed or long idle, and then the encoder is let go."""
         with self._changed:
             self._changed.wait_for(lambda: self._jobs or self._backlog or self._is_closed, IDLE_SECONDS)

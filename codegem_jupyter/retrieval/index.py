@@ -10,15 +10,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 from codegem_jupyter.errors import CodeGemError
+from codegem_jupyter.files import printable
 from codegem_jupyter.folders import state_folder
 from codegem_jupyter.retrieval.encoders import open_encoder
-from codegem_jupyter.retrieval.engine import Engine, Request
+from codegem_jupyter.retrieval.engine import Engine, Query
 from codegem_jupyter.retrieval.progress import OnProgress, Watch, progress_bars
 from codegem_jupyter.retrieval.results import Coverage, FileRow, Hit, Results
 from codegem_jupyter.retrieval.sources import resolved_scope
 from codegem_jupyter.retrieval.store import CorruptIndexError
 from codegem_jupyter.settings import FIELDS, Settings
-from codegem_jupyter.workspace.files import printable
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -110,7 +110,7 @@ class CodeIndex:
             raise CodeGemError(f"limit must be a whole number of at least 1, not {limit!r}.")
         query = printable(query.strip()[:MAX_QUERY_CHARS])
         within = resolved_scope(self.root, [str(under)]) if under else None
-        request = Request(query, limit, within, fill)
+        request = Query(query, limit, within, fill)
         return self._run(lambda engine: engine.find(request, Watch(progress, cancel)))
 
     def coverage(self) -> Coverage:

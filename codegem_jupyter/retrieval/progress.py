@@ -7,14 +7,9 @@ from dataclasses import dataclass
 from threading import Event
 from typing import Any
 
+from codegem_jupyter.events import Progress
+
 POLL_SECONDS = 0.05
-
-
-@dataclass(frozen=True)
-class Progress:
-    stage: str
-    done: int = 0
-    total: int = 0  # 0: unknown
 
 
 OnProgress = Callable[[Progress], None]
@@ -45,12 +40,12 @@ def progress_bars() -> Iterator[OnProgress]:
     def draw(progress: Progress) -> None:
         from tqdm.auto import tqdm
 
-        if progress.stage not in bars:
+        if progress.label not in bars:
             open_bar.close()
             layout = None if progress.total else "{desc}: {elapsed}"
-            bar = tqdm(desc=progress.stage, total=progress.total, bar_format=layout, delay=0.5, miniters=0)
-            bars[progress.stage] = open_bar.enter_context(bar)
-        bars[progress.stage].update(progress.done - bars[progress.stage].n)
+            bar = tqdm(desc=progress.label, total=progress.total, bar_format=layout, delay=0.5, miniters=0)
+            bars[progress.label] = open_bar.enter_context(bar)
+        bars[progress.label].update(progress.done - bars[progress.label].n)
 
     with ExitStack() as open_bar:
         yield draw

@@ -3,13 +3,12 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
 import numpy as np
 
-from codegem_jupyter.retrieval.catalog import Catalog
+from codegem_jupyter.retrieval.arrays import ChunkTable
 from codegem_jupyter.retrieval.sources import is_prose
 from codegem_jupyter.retrieval.store import Flags, Floats, Ids
 from codegem_jupyter.retrieval.words import name_parts
@@ -67,38 +66,38 @@ class Ranked(NamedTuple):
     score: float
 
 
-def rank(catalog: Catalog, evidence: Evidence, meaning: Meaning | None, limit: int) -> list[Ranked]:
+def rank(table: ChunkTable, evidence: Evidence, meaning: Meaning | None, limit: int) -> list[Ranked]:
     """The best files, best first."""
     by_words = by_both = _scaled(evidence.words)
     if meaning:
         by_both = MEANING * _likeness(meaning) + (1 - MEANING) * by_words
     strength = by_both + DEFINITION * evidence.defines
-    weights = _weights(catalog, evidence.query) * evidence.wanted
-    promise = np.maximum(catalog.best(strength), catalog.best(by_words)) * weights
-    files = _shortlist(catalog, promise, SHORTLIST + limit)
-    named = _shares_named([catalog.files[file].path for file in files], evidence.terms)
-    bonus = NAME * named + DEFINITION * catalog.best(evidence.defines)[files]
+    weights = _weights(table, evidence.query) * evidence.wanted
+    promise = np.maximum(table.best(strength), table.best(by_words)) * weights
+    files = _shortlist(table, promise, SHORTLIST + limit)
+    named = _shares_named([table.files[file].path for file in files], evidence.terms)
+    bonus = NAME * named + DEFINITION * table.best(evidence.defines)[files]
 
     def file_scores(chunks: Floats) -> Floats:
-        best_three = np.array([_best_three(chunks[catalog.span(file)]) for file in files.tolist()])
+        best_three = np.array([_best_three(chunks[table.span(file)]) for file in files.tolist()])
         return np.asarray((_scaled(best_three) + bonus) * weights[files], np.float32)
 
     scores = file_scores(by_words)
     if meaning:
-        is_embedded = (catalog.count(meaning.rows >= 0) >= EMBEDDED_ENOUGH * catalog.sizes)[files]
+        is_embedded = (table.count(meaning.rows >= 0) >= EMBEDDED_ENOUGH * table.sizes)[files]
         if is_embedded.any():
             scores = _merged(scores, file_scores(by_both), is_embedded)
     order = np.argsort(-scores, kind="stable")[:limit]
     return [
-        Ranked(file, catalog.strongest(file, strength), round(score, 4))
+        Ranked(file, table.strongest(file, strength), round(score, 4))
         for file, score in zip(files[order].tolist(), scores[order].tolist(), strict=True)
     ]
 
 
-def _shortlist(catalog: Catalog, promise: Floats, size: int) -> Ids:
+def _shortlist(table: ChunkTable, promise: Floats, size: int) -> Ids:
     """The most promising files, in the order of their paths, which settles ties."""
     files = np.argsort(-promise)[: min(size, np.count_nonzero(promise > 0))].tolist()
-    return np.array(sorted(files, key=lambda file: catalog.files[file].path), np.int64)
+    return np.array(sorted(files, key=lambda file: table.files[file].path), np.int64)
 
 
 def _best_three(chunks: Floats) -> float:
@@ -139,24 +138,18 @@ def _shares_named(paths: Sequence[str], terms: Sequence[str]) -> Floats:
     return np.array(shares, np.float32)
 
 
-@lru_cache(maxsize=10_000)
 def _name_parts(path: str) -> list[str]:
     file = PurePosixPath(path)
     name = file.name.partition(".")[0]
     return name_parts(file.parent.name if name in ("__init__", "index", "mod") else name)
 
 
-def _weights(catalog: Catalog, query: str) -> Floats:
+def _weights(table: ChunkTable, query: str) -> Floats:
     asked = [bool(asks.search(query)) for asks in (_ASKS_FOR_PROSE, *(asks for _, _, asks in _SIDELINES))]
-    return np.asarray(np.where(asked, 1, _roles(catalog)).min(axis=1), np.float32)
+    roles = [_role(file.path) for file in table.files]
+    return np.asarray(np.where(asked, 1, roles).min(axis=1), np.float32)
 
 
-@lru_cache(maxsize=1)
-def _roles(catalog: Catalog) -> Floats:
-    return np.array([_role(file.path) for file in catalog.files], np.float32)
-
-
-@lru_cache(maxsize=100_000)
 def _role(path: str) -> list[float]:
     return [
         _PROSE if is_prose(path) else 1,

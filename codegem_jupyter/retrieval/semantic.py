@@ -7,7 +7,7 @@ from concurrent.futures import Future, wait
 import numpy as np
 
 from codegem_jupyter.errors import CodeGemError
-from codegem_jupyter.retrieval.catalog import Catalog, Vectors
+from codegem_jupyter.retrieval.arrays import ChunkTable, Vectors
 from codegem_jupyter.retrieval.embedder import Embedder
 from codegem_jupyter.retrieval.encoders import Encoder
 from codegem_jupyter.retrieval.progress import POLL_SECONDS, Watch
@@ -30,13 +30,13 @@ class SemanticTier:
     def close(self) -> None:
         self._embedder.close()
 
-    def has_vector(self, catalog: Catalog) -> Flags:
-        return self._vectors.of(catalog)[1] >= 0
+    def has_vector(self, table: ChunkTable) -> Flags:
+        return self._vectors.of(table)[1] >= 0
 
-    def ask(self, catalog: Catalog, query: str) -> Future[Floats] | None:
+    def ask(self, table: ChunkTable, query: str) -> Future[Floats] | None:
         """Start encoding `query`, unless the vectors are too few to wait for or there is no encoder."""
-        embedded = self.has_vector(catalog).sum()
-        needed = 1 if self._encoder.is_warm else max(1, WORTH_WAITING * len(catalog))
+        embedded = self.has_vector(table).sum()
+        needed = 1 if self._encoder.is_warm else max(1, WORTH_WAITING * len(table))
         if embedded < needed or self._obstacle():
             return None
         return self._embedder.submit(lambda: self._encoder.encode([query])[0])
@@ -51,19 +51,19 @@ class SemanticTier:
             watch.report(f"Waiting for {self._encoder.model}")
         return None if future.exception() else future.result()
 
-    def meaning(self, catalog: Catalog, query_vector: Floats) -> Meaning | None:
-        matrix, rows = self._vectors.of(catalog)
+    def meaning(self, table: ChunkTable, query_vector: Floats) -> Meaning | None:
+        matrix, rows = self._vectors.of(table)
         return None if (rows < 0).all() else Meaning(query_vector, matrix, rows)
 
-    def fill(self, catalog: Catalog, likely: Sequence[int]) -> None:
+    def fill(self, table: ChunkTable, likely: Sequence[int]) -> None:
         """Embed what is missing in the background, beginning with the files numbered in `likely`."""
-        if not self.has_vector(catalog).all() and not self._obstacle():
-            self._embedder.fill(self._missing(catalog, likely))
+        if not self.has_vector(table).all() and not self._obstacle():
+            self._embedder.fill(self._missing(table, likely))
 
-    def embed(self, catalog: Catalog, watch: Watch) -> None:
+    def embed(self, table: ChunkTable, watch: Watch) -> None:
         """Embed what is missing, and wait for it."""
         self._load(watch)
-        missing = self._missing(catalog, [])
+        missing = self._missing(table, [])
         self._embedder.fill(missing)
         try:
             while remaining := self._embedder.remaining:
@@ -76,20 +76,20 @@ class SemanticTier:
         watch.report("Embedding chunks", len(missing), len(missing))
         self._store.prune_vectors(SPARE_VECTORS)
 
-    def coverage(self, catalog: Catalog, is_unused: bool = False) -> Coverage:
+    def coverage(self, table: ChunkTable, is_unused: bool = False) -> Coverage:
         """`is_unused` says that the search in hand had to do without the vectors."""
-        embedded = int(self.has_vector(catalog).sum())
+        embedded = int(self.has_vector(table).sum())
         notes = ["Searching by words alone."] if is_unused else []
-        if embedded < len(catalog) or is_unused:
+        if embedded < len(table) or is_unused:
             if reason := self._obstacle() or self._embedder.failure:
                 notes.append(str(reason))
-            elif embedded == len(catalog):
+            elif embedded == len(table):
                 notes.append("The encoder is still loading.")
             elif self._embedder.remaining:
                 notes.append("The rest are being embedded.")
             else:
                 notes.append("The `index` command embeds the rest.")
-        return Coverage(len(catalog), embedded, " ".join(notes))
+        return Coverage(len(table), embedded, " ".join(notes))
 
     def _obstacle(self) -> str:
         """What keeps the encoder from starting unasked."""
@@ -120,10 +120,10 @@ class SemanticTier:
             raise
         future.result()
 
-    def _missing(self, catalog: Catalog, likely: Sequence[int]) -> list[int]:
+    def _missing(self, table: ChunkTable, likely: Sequence[int]) -> list[int]:
         """The chunks without a vector. Chance orders the files, so that two kernels take different ones."""
-        turns = np.random.default_rng().random(len(catalog.files))
+        turns = np.random.default_rng().random(len(table.files))
         turns[list(likely)] = np.arange(-len(likely), 0)
-        missing = ~self.has_vector(catalog)
-        order = np.argsort(np.repeat(turns, catalog.sizes)[missing], kind="stable")
-        return list(catalog.ids[missing][order].tolist())
+        missing = ~self.has_vector(table)
+        order = np.argsort(np.repeat(turns, table.sizes)[missing], kind="stable")
+        return list(table.ids[missing][order].tolist())

@@ -3,17 +3,16 @@
 import hashlib
 import os
 import re
-import stat
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from contextlib import suppress
 from pathlib import Path
 
+from codegem_jupyter import files
 from codegem_jupyter.errors import CodeGemError, ToolError
+from codegem_jupyter.notebook.file import NotebookFile, is_notebook
+from codegem_jupyter.notebook.view import fold_payloads
 from codegem_jupyter.retrieval.chunks import Chunk, python_chunks, window_chunks
-from codegem_jupyter.workspace import files
-from codegem_jupyter.workspace.notebook_file import NotebookFile, is_notebook
-from codegem_jupyter.workspace.notebook_view import fold_payloads
-from codegem_jupyter.workspace.secrets import Secrets
+from codegem_jupyter.secrets import Secrets
 from codegem_jupyter.workspace.walk import walk
 
 CODE = """
@@ -61,7 +60,7 @@ def resolved_scope(root: Path, scope: Sequence[str]) -> tuple[str, ...]:
         return ("",)
     entries = []
     for name in scope:
-        path = Path(os.path.realpath(root / os.path.expanduser(name)))
+        path = (root / Path(name).expanduser()).resolve()
         if not path.is_relative_to(root):
             raise CodeGemError(f"{name} is outside the project, {root}. Name files or folders inside it.")
         if not path.exists():
@@ -84,20 +83,11 @@ def stamp(status: os.stat_result) -> str:
 
 def read(root: Path, path: str) -> bytes:
     """A file's content. Nothing, if it is gone or unreadable, or if a link or a pipe has taken its place."""
-    place = str(root)
-    try:
-        for name in path.split("/"):
-            place = f"{place}/{name}"
-            status = os.lstat(place)
-            if stat.S_ISLNK(status.st_mode):
-                return b""
-        # Not `files.read_bytes`, which would ask for the status again, for every hit of every search.
-        if not stat.S_ISREG(status.st_mode) or status.st_size > _largest(name):
-            return b""
-        with open(place, "rb", buffering=0) as file:
-            return file.readall()
-    except OSError:
-        return b""
+    file = root / path
+    with suppress(OSError, ToolError):
+        if file.resolve() == file:
+            return files.read_bytes(file, _largest(file.name)) or b""
+    return b""
 
 
 def digest(data: bytes) -> bytes:
@@ -127,7 +117,7 @@ def _candidates(root: Path, scope: Sequence[str]) -> Iterator[tuple[str, os.DirE
             yield entry, root / entry
             continue
         for path, file in walk(root, root / entry):
-            if not _is_generated_folder(path[len(entry) : -len(file.name)]):
+            if not _GENERATED_FOLDER.search(path[len(entry) : -len(file.name)]):
                 yield path, file
 
 
@@ -135,12 +125,6 @@ def _is_folder(entry: str) -> bool:
     return not entry or entry.endswith("/")
 
 
-@lru_cache(maxsize=1024)
-def _is_generated_folder(folder: str) -> bool:
-    return bool(_GENERATED_FOLDER.search(folder))
-
-
-@lru_cache(maxsize=100_000)
 def _largest(name: str) -> int:
     """The most bytes that a file of this name may have; 0 if it is never indexed."""
     name, kind = name.lower(), _kind(name)

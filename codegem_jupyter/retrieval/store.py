@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from codegem_jupyter.errors import CodeGemError
+from codegem_jupyter.errors import CodeGemError, refuse_newer
 from codegem_jupyter.folders import make_private
 from codegem_jupyter.retrieval.chunks import Chunk
 from codegem_jupyter.retrieval.words import words
@@ -84,8 +84,7 @@ class Store:
 
     def _prepare(self) -> None:
         [(version,)] = self._rows("PRAGMA user_version")
-        if version > VERSION:
-            raise CodeGemError(f"A newer CodeGem wrote {self.path}. Upgrade, or delete that file.")
+        refuse_newer(self.path, version, VERSION)
         self._rows("PRAGMA secure_delete = ON")
         if version == 0:
             with self._explaining():

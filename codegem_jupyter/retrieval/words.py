@@ -1,7 +1,6 @@
 """Code and queries as the words that full-text search matches."""
 
 import re
-from functools import lru_cache
 
 MAX_TERMS = 32
 
@@ -40,7 +39,6 @@ def name_parts(name: str) -> list[str]:
     return [part.lower() for word in _IDENTIFIER.findall(name) for part in _SEAM.split(word) if part]
 
 
-@lru_cache(maxsize=50_000)
 def _spelled_out(identifier: str) -> str:
     parts = name_parts(identifier)
     return " ".join(["".join(parts), *parts] if len(parts) > 1 else parts)

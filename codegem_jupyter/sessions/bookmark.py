@@ -8,9 +8,8 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from codegem_jupyter.errors import CodeGemError
-from codegem_jupyter.folders import make_private, state_folder
-from codegem_jupyter.sessions.log import storing
+from codegem_jupyter.errors import refuse_newer
+from codegem_jupyter.folders import state_folder, write_state
 
 FORMAT = 1
 
@@ -53,10 +52,7 @@ class Bookmark:
         path = _folder(self.root) / f"{self.id}.json"
         self.cell_ids = _cell_ids(Path(self.notebook)) or self.cell_ids
         content = {name: value for name, value in asdict(self).items() if name != "root"}
-        with storing(path):
-            draft = make_private(path.parent) / f"{uuid.uuid4().hex}.tmp"
-            draft.write_text(json.dumps({"format": FORMAT, **content}))
-            draft.replace(path)
+        write_state(path, json.dumps({"format": FORMAT, **content}).encode())
 
 
 def _all(root: Path) -> list[Bookmark]:
@@ -65,19 +61,15 @@ def _all(root: Path) -> list[Bookmark]:
     for path in sorted(_folder(root).glob("*.json"), key=lambda path: -path.stat().st_mtime_ns):
         with suppress(OSError, ValueError, LookupError, TypeError):
             content = json.loads(path.read_bytes())
-            if content.pop("format") > FORMAT:
-                raise CodeGemError(f"{path} was written by a newer CodeGem. Upgrade codegem-jupyter.")
+            refuse_newer(path, content.pop("format"), FORMAT)
             marks.append(Bookmark(root, **content))
     return marks
 
 
 def _cell_ids(notebook: Path) -> list[str] | None:
     """None where the file cannot tell: it is unsaved, or of a format without ids."""
-    return (
-        _scan(notebook, (notebook.stat().st_mtime_ns, notebook.stat().st_size))
-        if notebook.is_file()
-        else None
-    )
+    status = notebook.stat() if notebook.is_file() else None
+    return status and _scan(notebook, (status.st_mtime_ns, status.st_size))
 
 
 @functools.lru_cache(maxsize=1)

@@ -8,12 +8,12 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from codegem_jupyter.errors import CodeGemError
-from codegem_jupyter.events import Checked, Rejected
-from codegem_jupyter.messages import JSONObject, Reply, ToolCall, ToolResult, UserMessage
+from codegem_jupyter.errors import CodeGemError, refuse_newer
+from codegem_jupyter.events import CallFinished, CallStarted, Checked, Event, Rejected, Replied
+from codegem_jupyter.messages import JSONObject, ToolCall, UserMessage
 from codegem_jupyter.sessions import records
 from codegem_jupyter.sessions.log import Log
-from codegem_jupyter.sessions.turn_record import Compaction, Status, TurnRecord
+from codegem_jupyter.sessions.turn_record import Status, TurnRecord
 
 FORMAT = 2
 
@@ -89,55 +89,33 @@ class Conversation:
         cell: str | None,
         told: JSONObject,
     ) -> TurnRecord:
+        after = parent and parent.id
         self._write(
-            "turn",
-            turn=turn_id,
-            parent=parent and parent.id,
-            time=time.time(),
-            request=records.to_json(request),
-            cell=cell,
-            told=told,
+            "turn", turn=turn_id, parent=after, time=time.time(), request=request, cell=cell, told=told
         )
         return self.turns[turn_id]
 
-    def add_reply(self, turn: TurnRecord, reply: Reply) -> None:
-        self._write("reply", turn=turn.id, reply=records.to_json(reply))
+    def add(self, turn: TurnRecord, kind: str, **content: object) -> None:
+        """A record of one of the kinds in `_apply_to_turn`."""
+        self._write(kind, turn=turn.id, **content)
 
-    def start_call(self, turn: TurnRecord, call: ToolCall) -> None:
-        # A lost `read` is harmless, and waiting for the disk would cost more than the call.
-        self._write("start", turn=turn.id, call=call.id, sync=call.name not in ("read", "search"))
+    def add_event(self, turn: TurnRecord, event: Event, *, is_harmless: bool = False) -> None:
+        """Unless a call `is_harmless`, its start is on the disk before it runs."""
+        match event:
+            case Replied(reply):
+                self.add(turn, "reply", reply=reply)
+            case Rejected(reason, reply=reply):
+                self.add(turn, "rejected", reason=reason, reply=reply)
+            case Checked(call, result):
+                self.add(turn, "check", call=call, result=result)
+            case CallStarted(call):
+                self.add(turn, "start", call=call.id, sync=not is_harmless)
+            case CallFinished(_, result):
+                self.add(turn, "result", result=result)
 
-    def add_result(self, turn: TurnRecord, result: ToolResult) -> None:
-        self._write("result", turn=turn.id, result=records.to_json(result))
-
-    def add_context(self, turn: TurnRecord, text: str) -> None:
-        self._write("context", turn=turn.id, text=text)
-
-    def add_feedback(self, turn: TurnRecord, text: str, keep: int | None) -> None:
-        self._write("feedback", turn=turn.id, text=text, keep=keep)
-
-    def add_rejected(self, turn: TurnRecord, reason: str, reply: Reply) -> None:
-        self._write("rejected", turn=turn.id, reason=reason, reply=records.to_json(reply))
-
-    def add_check(self, turn: TurnRecord, call: ToolCall, result: ToolResult) -> None:
-        self._write("check", turn=turn.id, call=records.to_json(call), result=records.to_json(result))
-
-    def add_compaction(self, turn: TurnRecord, compaction: Compaction) -> None:
-        self._write("compaction", turn=turn.id, compaction=records.to_json(compaction))
-
-    def end_turn(
-        self,
-        turn: TurnRecord,
-        status: Status,
-        used: Mapping[str, str | None],
-        inserted: Mapping[str, str],
-        check: str = "",
-    ) -> None:
+    def end_turn(self, turn: TurnRecord, status: Status, **facts: object) -> None:
         turn.close_calls()  # even if the disk is full, the history in memory must stay valid
-        seconds = round(time.time() - turn.time, 3)
-        self._write(
-            "end", turn=turn.id, status=status, seconds=seconds, used=used, inserted=inserted, check=check
-        )
+        self.add(turn, "end", status=status, seconds=round(time.time() - turn.time, 3), **facts)
 
     def add_left(self, fingerprints: Mapping[str, str | None]) -> None:
         """Note how the newest turn, or an undo after it, has left the files and cells that it changed."""
@@ -148,9 +126,9 @@ class Conversation:
         """Keep something to tell the model with the next prompt."""
         self._write("news", text=text)
 
-    def _write(self, kind: str, *, sync: bool = False, **content: object) -> None:
-        record = {"kind": kind, **content}
-        self._log.append(record, sync=sync)
+    def _write(self, kind: str, *, sync: object = False, **content: object) -> None:
+        record = {"kind": kind} | {name: records.to_json(value) for name, value in content.items()}
+        self._log.append(record, sync=bool(sync))
         self._lines_seen += 1
         self._apply(record)
 
@@ -170,11 +148,7 @@ class Conversation:
     def _apply(self, record: JSONObject) -> None:
         match record["kind"]:
             case "conversation":
-                if record["format"] > FORMAT:
-                    raise CodeGemError(
-                        f"The conversation {self.name} is in a newer format ({record['format']}). "
-                        "Upgrade codegem-jupyter to open it."
-                    )
+                refuse_newer(f"The conversation {self.name}", record["format"], FORMAT)
                 self.model, self.system = record["model"], record["system"]
             case "turn":
                 # If the parent's line is damaged, the turn before it is the best guess.
@@ -211,7 +185,7 @@ def _apply_to_turn(turn: TurnRecord, record: JSONObject) -> None:  # noqa: C901
             turn.compactions.append(records.compaction(record["compaction"]))
         case "end":
             turn.status, turn.seconds = record["status"], record["seconds"]
-            turn.used, turn.inserted = dict(record["used"]), dict(record["inserted"])
+            turn.used, turn.inserted = dict(record.get("used", {})), dict(record.get("inserted", {}))
             turn.check = record.get("check", "")
         case "left":
             turn.left.append(dict(record["fingerprints"]))

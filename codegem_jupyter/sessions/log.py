@@ -2,13 +2,10 @@
 
 import json
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
-from codegem_jupyter.errors import CodeGemError
-from codegem_jupyter.folders import make_private
+from codegem_jupyter.folders import make_private, storing
 from codegem_jupyter.messages import JSONObject
 
 if TYPE_CHECKING:
@@ -64,18 +61,6 @@ class Log:
         if self._lock:
             self._lock.release()
         self._file = self._lock = None
-
-
-@contextmanager
-def storing(path: Path) -> Iterator[None]:
-    """Turn a failure of the data folder into a message that names the cure."""
-    try:
-        yield
-    except OSError as error:
-        raise CodeGemError(
-            f"Cannot keep the conversation in {path.parent}: {error.strerror}. "
-            "Make that folder writable and free some space, or set CODEGEM_HOME to another."
-        ) from None
 
 
 def _open_private(path: str, flags: int) -> int:

@@ -36,9 +36,7 @@ class TurnRecord:
     told: JSONObject = field(default_factory=dict)  # what the model knew of the kernel as the turn began
 
     messages: list[Message] = field(init=False, repr=False)  # as the model sees it
-    events: list[Replied | Rejected | CallFinished] = field(
-        default_factory=list, repr=False
-    )  # as it was shown
+    events: list[Replied | Rejected | CallFinished] = field(default_factory=list, repr=False)  # as shown
     revision: int = 0  # how often `messages` has changed other than by growing
     check: str = ""  # what checking its changes showed
     compactions: list[Compaction] = field(default_factory=list)
@@ -99,6 +97,10 @@ class TurnRecord:
     def replies(self) -> list[Reply]:
         """All of them, also those that the model no longer sees."""
         return [event.reply for event in self.events if not isinstance(event, CallFinished)]
+
+    @property
+    def calls(self) -> list[CallFinished]:
+        return [event for event in self.events if isinstance(event, CallFinished)]
 
     def lineage(self) -> "list[TurnRecord]":
         """The branch that ends in this turn, oldest first."""

@@ -5,8 +5,10 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
+from typing import Literal
 
 from codegem_jupyter.messages import Image, JSONObject, ToolSpec
+from codegem_jupyter.workspace.context import TurnContext
 
 
 class Risk(Enum):
@@ -41,15 +43,22 @@ class Tool(ABC):
     spec: ToolSpec
     example: Mapping[str, object]  # valid arguments, shown to a model that sent bad ones
     aliases: Mapping[str, str] = {}  # other names that models use for an argument
+    effect: Literal["reads", "edits", "runs", "unknown"] = "unknown"
+    subject = ""  # the argument that says what a call is about
+    language = ""  # of that argument, if it is code
 
     # Takes the validated arguments by name. Raises `ToolError` where it cannot do the job.
     run: Callable[..., Awaitable[Outcome]]
 
+    def __init__(self, context: TurnContext) -> None:
+        self.context = context
+
     @abstractmethod
     def access(self, arguments: JSONObject) -> Access: ...
 
-    async def start(self) -> None:  # noqa: B027
-        """Called as each turn begins, to prepare in the background. Returns at once."""
+    def begin_turn(self, context: TurnContext) -> None:
+        """May prepare in the background, but returns at once."""
+        self.context = context
 
     async def aclose(self) -> None:  # noqa: B027
         """Called when the conversation ends."""

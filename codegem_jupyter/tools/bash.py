@@ -8,17 +8,16 @@ from pathlib import Path
 
 from codegem_jupyter.errors import ToolError
 from codegem_jupyter.messages import JSONObject, ToolSpec
-from codegem_jupyter.tools.base import Access, Outcome, Risk, Tool, object_schema
-from codegem_jupyter.workspace.processes.commands import (
+from codegem_jupyter.processes.commands import (
     command_environment,
     ending_notes,
     named_files,
     result_text,
     time_allowed,
 )
-from codegem_jupyter.workspace.processes.output import Output
-from codegem_jupyter.workspace.processes.process import Process
-from codegem_jupyter.workspace.workspace import Workspace
+from codegem_jupyter.processes.output import Output
+from codegem_jupyter.processes.process import Process
+from codegem_jupyter.tools.base import Access, Outcome, Risk, Tool, object_schema
 
 # Python takes a cached module for current if its size and its time in whole seconds match, so a quick
 # edit of the same length would go unseen by the next test run.
@@ -33,27 +32,25 @@ class Bash(Tool):
     )
     example: Mapping[str, object] = {"command": "python -m pytest -q"}
     aliases: Mapping[str, str] = {"cmd": "command", "script": "command"}
-
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
+    effect, subject, language = "runs", "command", "bash"
 
     def access(self, arguments: JSONObject) -> Access:
         return Access(Risk.OTHER, arguments["command"])
 
     async def run(self, command: str, timeout: float | None = None) -> Outcome:
-        workspace = self._workspace
+        context = self.context
         if not command.strip():
             raise ToolError("The command is empty. Give the shell command to run.")
-        seconds = time_allowed(timeout, workspace.settings)
-        output = Output(workspace.secrets)
+        seconds = time_allowed(timeout, context.settings)
+        output = Output(context.secrets)
         process = Process(
-            [_find_bash(), "-c", "--", command], workspace.cwd, command_environment() | NO_BYTECODE
+            [_find_bash(), "-c", "--", command], context.cwd, command_environment() | NO_BYTECODE
         )
         ending = await process.finish(seconds, output.add)
         return Outcome(
-            result_text(output.text(), ending_notes(ending, seconds), workspace.output_limit),
+            result_text(output.text(), ending_notes(ending, seconds), context.output_limit),
             failed=ending.code != 0,
-            files=tuple(named_files(_words(command), workspace.cwd)),
+            files=tuple(named_files(_words(command), context.cwd)),
         )
 
 

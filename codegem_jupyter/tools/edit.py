@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 
+from codegem_jupyter import files
 from codegem_jupyter.errors import ToolError
 from codegem_jupyter.messages import JSONObject, ToolSpec
+from codegem_jupyter.notebook import view
 from codegem_jupyter.text import clipped, counted
 from codegem_jupyter.tools.base import Access, Outcome, object_schema
 from codegem_jupyter.tools.file_tool import FileTool, aliases
-from codegem_jupyter.workspace import checks, files, matching, notebook_view
+from codegem_jupyter.workspace import matching, syntax
 from codegem_jupyter.workspace.documents import Document, NotebookDocument, open_document
 from codegem_jupyter.workspace.matching import Match
 
@@ -28,6 +30,7 @@ class Edit(FileTool):
             all=("boolean", "Replace every match"),
         ),
     )
+    effect = "edits"
     example: Mapping[str, object] = {"path": "src/app.py", "old": "rate = 1", "new": "rate = 2"}
     aliases = aliases(
         old="old_string old_str old_text oldString oldText old_content find search",
@@ -42,11 +45,11 @@ class Edit(FileTool):
         return self._writing(arguments["path"], "Edit", change)
 
     async def run(self, path: str, old: str, new: str, all: bool = False) -> Outcome:  # noqa: A002
-        document = await open_document(self.workspace, self.workspace.resolve(path))
+        document = await open_document(self.context, self.context.resolve(path))
         if old and not document.exists:
             raise files.missing(document.path)
         old, new = self._real_edit(document, old, new)
-        name = self.workspace.name(document.path)
+        name = self.context.name(document.path)
         if not old:
             summary = f"{'Appended to' if document.exists else 'Created'} {name}."
             return self._report(summary, document, await document.append(new), echo=False)
@@ -62,18 +65,18 @@ class Edit(FileTool):
 
     def _real_edit(self, document: Document, old: str, new: str) -> tuple[str, str]:
         if isinstance(document, NotebookDocument):
-            quoted, old, new = old, notebook_view.without_digests(old), notebook_view.without_digests(new)
+            quoted, old, new = old, view.without_digests(old), view.without_digests(new)
             if quoted != old and not old.strip():
                 raise ToolError("`#>` lines are outputs, which cannot be edited. Quote the cell's source.")
         elif not new.isascii() and not files.is_valid(document.text):
             raise ToolError("Nothing was changed: the file is not UTF-8, so only ASCII can be added to it.")
         if old == new:
             raise ToolError("Nothing was changed: `old` and `new` are the same.")
-        checks.refuse_omissions(old, new)
+        syntax.refuse_omissions(old, new)
         return self._real_text(old, document), self._real_text(new, document)
 
     def _locate(self, document: Document, old: str, new: str, *, every: bool) -> list[Match]:
-        secrets = [(span.start, span.end) for span in self.workspace.secrets.spans(document.text)]
+        secrets = [(span.start, span.end) for span in self.context.secrets.spans(document.text)]
         matches = matching.find(document.text, old, new, secrets + document.fixed_spans())
         if not matches:
             raise ToolError(self._bounded(self._miss(document, old, new)))
@@ -91,7 +94,7 @@ class Edit(FileTool):
         return apart
 
     def _miss(self, document: Document, old: str, new: str) -> str:
-        mask, name = self.workspace.secrets.mask, self.workspace.name(document.path)
+        mask, name = self.context.secrets.mask, self.context.name(document.path)
         if not document.text:
             return f"Nothing was changed: {name} is empty. Leave `old` empty to add to it."
         message = f"Nothing was changed: `old` is not in {name}."

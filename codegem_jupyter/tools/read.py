@@ -5,15 +5,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from codegem_jupyter import files
 from codegem_jupyter.errors import ToolError
 from codegem_jupyter.messages import JSONObject, ToolSpec
+from codegem_jupyter.notebook.file import is_notebook
 from codegem_jupyter.text import counted
 from codegem_jupyter.tools.base import Access, Outcome, object_schema
 from codegem_jupyter.tools.file_tool import FileTool, aliases
-from codegem_jupyter.workspace import files
 from codegem_jupyter.workspace.documents import NotebookDocument, TextDocument, open_document
 from codegem_jupyter.workspace.images import is_image, read_image
-from codegem_jupyter.workspace.notebook_file import is_notebook
 
 FOOTER_ROOM = 250
 
@@ -35,18 +35,19 @@ class Read(FileTool):
             limit=("integer", "Most lines"),
         ),
     )
+    effect = "reads"
     example: Mapping[str, object] = {"path": "src/app.py"}
     aliases = aliases(offset="start_line line_start start from_line", limit="max_lines num_lines n_lines")
 
     def access(self, arguments: JSONObject) -> Access:
-        return self._reading(self.workspace.resolve(arguments["path"]), "Read")
+        return self._reading(self.context.resolve(arguments["path"]), "Read")
 
     async def run(self, path: str, offset: int = 1, limit: int = 0) -> Outcome:
-        target = self.workspace.resolve(path)
+        target = self.context.resolve(path)
         if offset < 0 or limit < 0:
             raise ToolError("`offset` and `limit` cannot be negative. The first line is 1.")
         if is_image(target):
-            summary = f"The image {self.workspace.name(target)}"
+            summary = f"The image {self.context.name(target)}"
             return Outcome(summary, images=(read_image(target),), files=(target,))
         with files.reporting("read", target):
             if target.is_dir():
@@ -59,7 +60,7 @@ class Read(FileTool):
                 return Outcome(self._beginning(target, limit, str(error)), files=(target,))
 
     async def _read(self, path: Path, offset: int, limit: int) -> str:
-        document = await open_document(self.workspace, path)
+        document = await open_document(self.context, path)
         if not document.exists:
             raise files.missing(path)
         if isinstance(document, NotebookDocument):
@@ -68,7 +69,7 @@ class Read(FileTool):
 
     def _read_text(self, document: TextDocument, offset: int, limit: int) -> str:
         page = self._page(files.split_lines(document.text), offset, limit)
-        self.workspace.reads.note(document.path, document.text, page.rows)
+        self.context.reads.note(document.path, document.text, page.rows)
         if not files.is_valid(document.text):
             return f"{page.text}\n[This file is not UTF-8: \ufffd marks bytes that cannot be shown.]"
         return page.text
@@ -77,17 +78,17 @@ class Read(FileTool):
         """The first lines of a huge file, which is often all that is wanted of a table."""
         with path.open("rb") as file:
             text = files.decode(file.read(files.MB), path)
-        room = (self.workspace.output_limit - FOOTER_ROOM - len(reason)) // 2
+        room = (self.context.output_limit - FOOTER_ROOM - len(reason)) // 2
         lines = files.split_lines(self._shown(text)[:room])[: limit or 20]
         return f"{''.join(lines).rstrip()}\n[Only the beginning is shown. {reason}]"
 
     def _shown(self, text: str) -> str:
-        return files.printable(self.workspace.secrets.mask(text)).replace("\r\n", "\n")
+        return files.printable(self.context.secrets.mask(text)).replace("\r\n", "\n")
 
     def _page(self, lines: Sequence[str], offset: int, limit: int) -> Page:
         if not lines:
             return Page("[Empty.]", range(0))
-        first, room = max(offset - 1, 0), self.workspace.output_limit - FOOTER_ROOM
+        first, room = max(offset - 1, 0), self.context.output_limit - FOOTER_ROOM
         if first >= len(lines):
             raise ToolError(f"`offset` is {offset}, but there are only {counted(len(lines), 'line')}.")
         wanted = lines[first : first + min(limit or room, room)]

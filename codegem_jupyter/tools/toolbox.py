@@ -1,6 +1,7 @@
 """A conversation's tools, behind one gate: validation before a call, masking and limits after it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,13 +12,13 @@ from codegem_jupyter.tools.arguments import validated
 from codegem_jupyter.tools.base import Outcome, Tool
 from codegem_jupyter.tools.bash import Bash
 from codegem_jupyter.tools.edit import Edit
-from codegem_jupyter.tools.python import Python
+from codegem_jupyter.tools.python.tool import Python
 from codegem_jupyter.tools.read import Read
-from codegem_jupyter.tools.search import Search
+from codegem_jupyter.tools.search.tool import Search
 from codegem_jupyter.tools.write import Write
-from codegem_jupyter.workspace.workspace import Workspace
+from codegem_jupyter.workspace.context import TurnContext
 
-BUILT_IN = (Read, Write, Edit, Search, Python, Bash)
+BUILT_IN: tuple[type[Tool], ...] = (Read, Write, Edit, Search, Python, Bash)
 ROOM_FOR_NOTES = 500  # a tool's own note on how to go on may exceed the limit by this much
 
 
@@ -30,27 +31,37 @@ class Invocation:
     arguments: JSONObject
 
 
+CallHook = Callable[[Invocation], AbstractAsyncContextManager[object]]  # entered around each call
+
+
+def traits(name: str) -> type[Tool]:
+    """What the tool of this name declares. Of a toolset's, nothing is known."""
+    return next((kind for kind in BUILT_IN if kind.spec.name == name), Tool)
+
+
 class Toolbox:
-    def __init__(self, workspace: Workspace, tools: Iterable[Tool]) -> None:
-        self._workspace = workspace
+    def __init__(self, context: TurnContext, tools: Iterable[Tool]) -> None:
+        self._context = context
+        self._hooks: Sequence[CallHook] = ()
         self._tools = {tool.spec.name: tool for tool in tools}
         self.specs = tuple(tool.spec for tool in self._tools.values())
         self.files_used: set[Path] = set()
         self.variables_used: set[str] = set()
 
     @classmethod
-    async def open(cls, workspace: Workspace) -> "Toolbox":
-        tools: list[Tool] = [kind(workspace) for kind in BUILT_IN]
-        if workspace.settings.toolsets or workspace.settings.mcp_servers:
+    async def open(cls, context: TurnContext) -> "Toolbox":
+        tools: list[Tool] = [kind(context) for kind in BUILT_IN]
+        if context.settings.toolsets or context.settings.mcp_servers:
             from codegem_jupyter.tools.toolsets import open_toolsets
 
-            tools += await open_toolsets(workspace)
-        return cls(workspace, tools)
+            tools += await open_toolsets(context)
+        return cls(context, tools)
 
-    async def begin_turn(self) -> None:
+    def begin_turn(self, context: TurnContext, *hooks: CallHook) -> None:
+        self._context, self._hooks = context, hooks
         self.files_used, self.variables_used = set(), set()
         for tool in self._tools.values():
-            await tool.start()
+            tool.begin_turn(context)
 
     def prepare(self, call: ToolCall) -> Invocation:
         if (tool := self._tools.get(call.name)) is None:
@@ -60,16 +71,19 @@ class Toolbox:
     async def run(self, invocation: Invocation) -> ToolResult:
         """A tool's failure is a result for the model, not the end of the turn."""
         try:
-            outcome = await invocation.tool.run(**invocation.arguments)
+            async with AsyncExitStack() as stack:
+                for hook in self._hooks:
+                    await stack.enter_async_context(hook(invocation))
+                outcome = await invocation.tool.run(**invocation.arguments)
         except CodeGemError as error:
             outcome = Outcome(str(error), failed=True)
         except Exception as error:  # noqa: BLE001
             outcome = Outcome(f"{type(error).__name__}: {error}", failed=True)
         self.files_used.update(outcome.files)
         self.variables_used.update(outcome.variables)
-        call, text = invocation.call, self._workspace.secrets.mask(outcome.text)
-        if len(text) > self._workspace.output_limit + ROOM_FOR_NOTES:
-            text = clipped(text, self._workspace.output_limit)
+        call, text = invocation.call, self._context.secrets.mask(outcome.text)
+        if len(text) > self._context.output_limit + ROOM_FOR_NOTES:
+            text = clipped(text, self._context.output_limit)
         return ToolResult(
             call.id, call.name, text, outcome.failed, outcome.images, outcome.diff, outcome.displays
         )

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 
+from codegem_jupyter import diffs, files
 from codegem_jupyter.errors import ToolError
 from codegem_jupyter.messages import JSONObject, ToolSpec
+from codegem_jupyter.notebook import view
 from codegem_jupyter.text import counted
 from codegem_jupyter.tools.base import Access, Outcome, object_schema
 from codegem_jupyter.tools.file_tool import FileTool, aliases
-from codegem_jupyter.workspace import checks, diffs, files, matching, merging, notebook_view
+from codegem_jupyter.workspace import matching, merging, syntax
 from codegem_jupyter.workspace.documents import Document, NotebookDocument, Saved, TextDocument, open_document
 
 FEW_LINES = 10
@@ -25,6 +27,7 @@ class Write(FileTool):
             merge=("boolean", "Content is only the Python definitions or cells to replace or add"),
         ),
     )
+    effect = "edits"
     example: Mapping[str, object] = {"path": "hello.py", "content": "print('hello')\n"}
     aliases = aliases(content="contents text file_text file_content data code source")
 
@@ -34,8 +37,8 @@ class Write(FileTool):
     async def run(self, path: str, content: str, merge: bool = False) -> Outcome:
         if path.endswith("/"):
             raise ToolError("`path` must name a file. Its folders are made along with it.")
-        document = await open_document(self.workspace, self.workspace.resolve(path))
-        name, text = self.workspace.name(document.path), self._real_text(content, document)
+        document = await open_document(self.context, self.context.resolve(path))
+        name, text = self.context.name(document.path), self._real_text(content, document)
         if merge and document.text and (saved := await self._merge(document, text)):
             return self._report(f"Edited {name}.", document, saved, echo=False)
         if isinstance(document, NotebookDocument):
@@ -45,7 +48,7 @@ class Write(FileTool):
             if text == document.text:
                 return Outcome(f"{name} already has this content.", files=(document.path,))
             self._refuse_unless_seen(document, name)
-            checks.refuse_omissions(document.text, text)
+            syntax.refuse_omissions(document.text, text)
             if merge and (lost := _lost(document.text, text)):
                 raise ToolError(f"Nothing was written: {lost} would be lost. Give just what changes.")
         saved = await document.save(text)
@@ -57,9 +60,9 @@ class Write(FileTool):
         """None if `text` can only be the whole file."""
         text = matching.with_line_feeds(text)
         if isinstance(document, NotebookDocument):
-            given = notebook_view.parse(notebook_view.without_digests(text), document.cells)
+            given = view.parse(view.without_digests(text), document.cells)
             if not {cell.id for cell in given} & {cell.id for cell in document.cells}:
-                return await document.append(notebook_view.without_digests(text))
+                return await document.append(view.without_digests(text))
             return await document.save_cells(merging.merge_cells(document.cells, given))
         before = matching.with_line_feeds(document.text)
         if document.path.suffix != ".py" or not files.is_valid(before):
@@ -68,13 +71,13 @@ class Write(FileTool):
             return None
         if merged.strip() == before.strip():
             raise ToolError("Nothing was changed: that is the code as it is. Write what must differ.")
-        checks.refuse_omissions(before, merged)
-        if not (seen := self.workspace.reads.get(document.path)) or not seen.is_of(document.text):
-            self._refuse_unless_seen(document, self.workspace.name(document.path))
+        syntax.refuse_omissions(before, merged)
+        if not (seen := self.context.reads.get(document.path)) or not seen.is_of(document.text):
+            self._refuse_unless_seen(document, self.context.name(document.path))
         return await document.save(_with_endings_of(document.text, merged))
 
     def _refuse_unless_seen(self, document: TextDocument, name: str) -> None:
-        seen, mask = self.workspace.reads.get(document.path), self.workspace.secrets.mask
+        seen, mask = self.context.reads.get(document.path), self.context.secrets.mask
         if not files.is_valid(document.text):
             problem = "is not UTF-8, and replacing it would lose characters. Use `edit`."
         elif seen is None:
@@ -93,7 +96,7 @@ def _lost(before: str, after: str) -> str:
     """What shows that `after` is meant as a part of the file, and not as all of it."""
     if 2 * after.count("\n") < before.count("\n") - FEW_LINES:
         return "most of the file"
-    return ", ".join(sorted(checks.defined_in(before) - checks.defined_in(after)))
+    return ", ".join(sorted(syntax.defined_in(before) - syntax.defined_in(after)))
 
 
 def _new_notebook(document: NotebookDocument, name: str, text: str) -> str:
@@ -105,7 +108,7 @@ def _new_notebook(document: NotebookDocument, name: str, text: str) -> str:
         raise ToolError(
             "Write a notebook as text, not JSON: begin each cell with `# %%` or `# %% [markdown]`."
         )
-    return notebook_view.without_digests(matching.with_line_feeds(text))
+    return view.without_digests(matching.with_line_feeds(text))
 
 
 def _with_endings_of(before: str, text: str) -> str:

@@ -1,1 +1,1 @@
-"""The project as the tools see it: files, notebooks, processes, undo and secrets."""
+"""The project as the tools see it: its files as documents, what has been read, and undo."""

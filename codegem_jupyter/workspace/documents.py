@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from codegem_jupyter import files
 from codegem_jupyter.errors import ToolError
-from codegem_jupyter.workspace import checks, files, markdown, matching, notebook_view
-from codegem_jupyter.workspace.host import Cell, CellChange
-from codegem_jupyter.workspace.notebook_file import NotebookFile, is_notebook
-from codegem_jupyter.workspace.workspace import Workspace
+from codegem_jupyter.notebook import markdown, view
+from codegem_jupyter.notebook.cells import Cell, CellChange
+from codegem_jupyter.notebook.file import NotebookFile, is_notebook
+from codegem_jupyter.workspace import matching, syntax
+from codegem_jupyter.workspace.context import TurnContext
 
 
 @dataclass(frozen=True)
@@ -18,13 +20,13 @@ class Saved:
 
 
 class TextDocument:
-    def __init__(self, workspace: Workspace, path: Path) -> None:
-        self._workspace = workspace
+    def __init__(self, context: TurnContext, path: Path) -> None:
+        self._context = context
         self.path = path
         self._data = files.read_bytes(path, files.LARGEST_TEXT)
         self.exists = self._data is not None
         self.text = files.decode(self._data or b"", path)
-        workspace.secrets.learn_file(path, self.text)
+        context.secrets.learn_file(path, self.text)
 
     def fixed_spans(self) -> list[tuple[int, int]]:
         return []
@@ -41,50 +43,50 @@ class TextDocument:
         return await self.save(self.text + addition)
 
     async def save(self, text: str) -> Saved:
-        workspace, path = self._workspace, self.path
-        was_known = workspace.reads.knows(path, self.text)
-        workspace.secrets.learn_file(path, text)
-        workspace.secrets.refuse_exposure(self.text, text)
-        workspace.save(path, self._data, text)
+        context, path = self._context, self.path
+        was_known = context.reads.knows(path, self.text)
+        context.secrets.learn_file(path, text)
+        context.secrets.refuse_exposure(self.text, text)
+        context.save(path, self._data, text)
         if was_known:
-            workspace.reads.note(path, text)
+            context.reads.note(path, text)
         else:
-            workspace.reads.pop(path, None)
-        error = checks.new_syntax_error(path.suffix, self.text, text)
+            context.reads.pop(path, None)
+        error = syntax.new_syntax_error(path.suffix, self.text, text)
         return Saved(text, [f"New syntax error: {error}"] if error else [])
 
 
 class NotebookDocument:
     """Its `text` is the view without outputs."""
 
-    def __init__(self, workspace: Workspace, path: Path, live_cells: list[Cell] | None) -> None:
-        self._workspace = workspace
+    def __init__(self, context: TurnContext, path: Path, live_cells: list[Cell] | None) -> None:
+        self._context = context
         self.path = path
-        self._is_running = workspace.editor is not None and workspace.editor.running == path
-        self._editor = workspace.editor if live_cells is not None else None
+        self._is_running = context.notebook == path
+        self._editor = context.editor if live_cells is not None else None
         self._data = None if self._editor else files.read_bytes(path)
         self._file = NotebookFile(self._data or b"", path)
         self.exists = live_cells is not None or self._data is not None
         self.cells = self._file.cells if live_cells is None else live_cells
-        self.text = notebook_view.sources(self.cells)
+        self.text = view.sources(self.cells)
 
     def render(self) -> list[str]:
-        workspace = self._workspace
-        return notebook_view.render(self.cells, workspace.secrets, outputs=workspace.settings.share_values)
+        context = self._context
+        return view.render(self.cells, context.secrets, outputs=context.settings.share_values)
 
     def fixed_spans(self) -> list[tuple[int, int]]:
-        spans = notebook_view.fixed_spans(self.text)
+        spans = view.fixed_spans(self.text)
         # A prompt often quotes the code that it is about, and that is not the place to edit.
         for cell in self.cells:
             if cell.id == self._prompt_cell() and cell.source.lstrip().startswith(("%%codegem", "%codegem")):
-                text = notebook_view.cell_text(cell)
+                text = view.cell_text(cell)
                 start = self.text.index(text)
                 spans.append((start, start + len(text) - 1))
         return spans
 
     def place(self, offset: int) -> str:
         for cell in self.cells:
-            if (offset := offset - len(notebook_view.cell_text(cell))) < 0:
+            if (offset := offset - len(view.cell_text(cell))) < 0:
                 return f"cell [{cell.id}]"
         return "the end"
 
@@ -92,23 +94,23 @@ class NotebookDocument:
         return self._editor.prompt_cell if self._editor and self._is_running else None
 
     async def append(self, addition: str) -> Saved:
-        added, ids = notebook_view.parse(addition), [cell.id for cell in self.cells]
+        added, ids = view.parse(addition), [cell.id for cell in self.cells]
         prompt = self._prompt_cell()
-        anchors = [name for name in (self._workspace.last_appended, prompt) if prompt and name in ids]
+        anchors = [name for name in (*self._context.appended[-1:], prompt) if prompt and name in ids]
         position = ids.index(anchors[0]) + 1 if anchors else len(ids)
         saved = await self.save_cells([*self.cells[:position], *added, *self.cells[position:]])
         if prompt and added:
-            self._workspace.last_appended = added[-1].id
+            self._context.appended.append(added[-1].id)
         return saved
 
     async def save(self, text: str) -> Saved:
-        return await self.save_cells(notebook_view.parse(text, self.cells))
+        return await self.save_cells(view.parse(text, self.cells))
 
     async def save_cells(self, cells: list[Cell]) -> Saved:
-        changes = notebook_view.changes(self.cells, cells)
+        changes = view.changes(self.cells, cells)
         if self.exists and not changes:
             raise ToolError("Nothing was changed: every cell would stay as it is.")
-        self._workspace.secrets.refuse_exposure(self.text, notebook_view.sources(cells))
+        self._context.secrets.refuse_exposure(self.text, view.sources(cells))
         markdown.refuse_remote_resources(
             (cell.source for cell in self.cells if cell.kind == "markdown"),
             (change.new for change in changes if change.new and change.kind == "markdown"),
@@ -119,23 +121,23 @@ class NotebookDocument:
         remarks = [remark for change in changes for remark in self._remarks(change, names)]
         if self._editor and self._editor.only_offers and any(change.old for change in changes):
             remarks.append("The user gets the changed cell as a new one below the prompt; the old one stays.")
-        return Saved(notebook_view.sources(stored), remarks)
+        return Saved(view.sources(stored), remarks)
 
     async def _store(self, changes: Sequence[CellChange]) -> list[Cell] | None:
         """Make the changes. Returns the cells as the file now has them, or None in an editor."""
-        workspace, path = self._workspace, self.path
+        context, path = self._context, self.path
         if self._editor:
-            with workspace.undo.recording_cells(workspace.turn_id, path, changes):
+            with context.undo.recording_cells(path, changes):
                 await self._editor.apply(path, changes)
             return None
         if self._is_running:
             raise ToolError(
-                f"{workspace.name(path)} is the running notebook, and its editor does not answer. "
+                f"{context.name(path)} is the running notebook, and its editor does not answer. "
                 "Give the code in your answer instead."
             )
         text = self._file.changed(changes)
         cells = NotebookFile(files.encode(text, None), path).cells  # so nothing unreadable is ever saved
-        workspace.save(path, self._data, text)
+        context.save(path, self._data, text)
         return cells
 
     def _remarks(self, change: CellChange, names: dict[str, str]) -> list[str]:
@@ -145,7 +147,7 @@ class NotebookDocument:
         remarks = [f"{'Added' if change.old is None else 'Changed'} cell [{name}]."]
         is_python = self._is_running if self._editor else self._file.is_python
         is_checked = change.kind == "code" and is_python
-        if is_checked and (error := checks.new_syntax_error(".ipynb", change.old or "", change.new)):
+        if is_checked and (error := syntax.new_syntax_error(".ipynb", change.old or "", change.new)):
             remarks.append(f"New syntax error in it: {error}")
         return remarks
 
@@ -153,11 +155,7 @@ class NotebookDocument:
 Document = TextDocument | NotebookDocument
 
 
-async def open_document(workspace: Workspace, path: Path) -> Document:
+async def open_document(context: TurnContext, path: Path) -> Document:
     if not is_notebook(path):
-        return TextDocument(workspace, path)
-    return NotebookDocument(workspace, path, await live_cells(workspace, path))
-
-
-async def live_cells(workspace: Workspace, path: Path) -> list[Cell] | None:
-    return await workspace.editor.cells(path) if workspace.editor else None
+        return TextDocument(context, path)
+    return NotebookDocument(context, path, await context.live_cells(path))

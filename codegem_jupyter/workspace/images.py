@@ -5,8 +5,8 @@ import zlib
 from pathlib import Path
 
 from codegem_jupyter.errors import ToolError
+from codegem_jupyter.files import MB, read_existing
 from codegem_jupyter.messages import Image
-from codegem_jupyter.workspace.files import MB, read_existing
 
 LARGEST_IMAGE = 7 * MB
 SUFFIXES = {".png", ".jpg", ".jpeg", ".webp"}

@@ -12,7 +12,7 @@ from difflib import get_close_matches
 from itertools import takewhile
 from operator import eq
 
-from codegem_jupyter.workspace.diffs import differences
+from codegem_jupyter.diffs import differences
 
 TAB = 4
 WIDEST_MARGIN = 200

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from codegem_jupyter.errors import ToolError
-from codegem_jupyter.workspace.host import Cell
+from codegem_jupyter.notebook.cells import Cell
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 Import = ast.Import | ast.ImportFrom

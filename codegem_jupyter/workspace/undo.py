@@ -8,11 +8,12 @@ from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from pathlib import Path
 
+from codegem_jupyter import diffs, files
 from codegem_jupyter.errors import CodeGemError, ToolError
-from codegem_jupyter.workspace import diffs, files, notebook_view
-from codegem_jupyter.workspace.host import Cell, CellChange, Editor
-from codegem_jupyter.workspace.notebook_file import NotebookFile, is_notebook
-from codegem_jupyter.workspace.secrets import Secrets
+from codegem_jupyter.notebook import view
+from codegem_jupyter.notebook.cells import Cell, CellChange, Editor
+from codegem_jupyter.notebook.file import NotebookFile, is_notebook
+from codegem_jupyter.secrets import Secrets
 from codegem_jupyter.workspace.undo_store import (
     Change,
     FileWrite,
@@ -42,75 +43,66 @@ class _NotNowError(ToolError):
 
 
 class Undo:
-    def __init__(self, root: Path, editor: Callable[[], Editor | None]) -> None:
-        self._root = root
-        self._editor = editor
-        self._store = store_of(root)
+    """One turn's changes."""
 
-    def recording_write(
-        self, turn_id: str, path: Path, before: bytes | None, after: bytes
-    ) -> AbstractContextManager[None]:
-        turn = self._turn_to_record(turn_id)
+    def __init__(self, root: Path, turn_id: str, editor: Editor | None = None) -> None:
+        self._root, self._editor = root, editor
+        self._turn = TurnFolder(store_of(root), turn_id)
+
+    def recording_write(self, path: Path, before: bytes | None, after: bytes) -> AbstractContextManager[None]:
+        turn = self._turn_to_record()
         new_folders = len(list(takewhile(lambda folder: not folder.exists(), path.parents)))
         copy = None if before is None else turn.keep(before)
         return turn.recording(FileWrite(path, copy, turn.keep(after), new_folders))
 
-    def recording_cells(
-        self, turn_id: str, path: Path, changes: Sequence[CellChange]
-    ) -> AbstractContextManager[None]:
-        return self._turn_to_record(turn_id).recording(LiveEdit(path, tuple(changes)))
+    def recording_cells(self, path: Path, changes: Sequence[CellChange]) -> AbstractContextManager[None]:
+        return self._turn_to_record().recording(LiveEdit(path, tuple(changes)))
 
-    def _turn_to_record(self, turn_id: str) -> TurnFolder:
-        turn = TurnFolder(self._store, turn_id)
-        if not turn.path.exists():
-            threading.Thread(target=prune, args=(turn.path,), daemon=True).start()
-        return turn
+    def _turn_to_record(self) -> TurnFolder:
+        if not self._turn.path.exists():
+            threading.Thread(target=prune, args=(self._turn.path,), daemon=True).start()
+        return self._turn
 
-    def changed(self, turn_id: str) -> list[Path]:
+    def changed(self) -> list[Path]:
         """The files and notebooks that the turn changed, whether or not it has been undone."""
-        records = TurnFolder(self._store, turn_id).records()
-        return list(dict.fromkeys(record.change.path for record in records))
+        return list(dict.fromkeys(record.change.path for record in self._turn.records()))
 
-    def modules(self, turn_id: str) -> Iterator[tuple[Path, str, str]]:
-        """Each Python file that the turn wrote, with its text before and after."""
-        turn = TurnFolder(self._store, turn_id)
-        for change in _joined([record.change for record in turn.records()]):
-            for before, after in _texts(turn, change) if change.path.suffix == ".py" else ():
-                yield change.path, before or "", after
+    def texts(self, suffix: str = "") -> Iterator[tuple[Path, str | None, str]]:
+        """Each changed file with this suffix, and its text before and after."""
+        for change in _joined([record.change for record in self._turn.records()]):
+            for before, after in _texts(self._turn, change) if change.path.name.endswith(suffix) else ():
+                yield change.path, before, after
 
-    def count(self, turn_id: str) -> int:
+    def count(self) -> int:
         """How many changes the turn has made so far."""
-        return len(TurnFolder(self._store, turn_id).records())
+        return len(self._turn.records())
 
-    async def retract(self, turn_id: str, keep: int) -> bool:
+    async def retract(self, keep: int) -> bool:
         """Take back all but a running turn's first `keep` changes, without trace. False if any remains."""
-        turn = TurnFolder(self._store, turn_id)
-        for record in reversed(turn.records()[keep:]):
+        for record in reversed(self._turn.records()[keep:]):
             try:
-                await self._take_back(turn, record.change)
+                await self._take_back(record.change)
                 record.file.unlink()
             except (ToolError, OSError):
                 return False
         return True
 
-    def is_undone(self, turn_id: str) -> bool:
+    def is_undone(self) -> bool:
         """Whether `undo` has done all that it can for the turn."""
-        return TurnFolder(self._store, turn_id).undo_mark.exists()
+        return self._turn.undo_mark.exists()
 
-    def diff(self, turn_id: str, secrets: Secrets) -> str:
+    def diff(self, secrets: Secrets) -> str:
         """The turn's changes as a unified diff, masked. Notebooks appear as cells."""
-        turn, parts = TurnFolder(self._store, turn_id), []
-        for change in _joined([record.change for record in turn.records()]):
-            path = change.path
+        parts = []
+        for path, before, after in self.texts():
             name = (path.relative_to(self._root) if path.is_relative_to(self._root) else path).as_posix()
-            for before, after in _texts(turn, change):
-                secrets.learn_file(path, before or "", after)
-                parts.append(diffs.unified(name, before and secrets.mask(before), secrets.mask(after)))
+            secrets.learn_file(path, before or "", after)
+            parts.append(diffs.unified(name, before and secrets.mask(before), secrets.mask(after)))
         return "".join(parts)
 
-    async def undo(self, turn_id: str) -> UndoReport:
+    async def undo(self) -> UndoReport:
         """Take back each change, latest first, for as long as its file still holds it."""
-        turn, report = TurnFolder(self._store, turn_id), UndoReport()
+        turn, report = self._turn, UndoReport()
         if not (records := [record for record in turn.records() if not record.is_undone]):
             return report
         if not os.access(turn.path, os.W_OK):
@@ -118,7 +110,7 @@ class Undo:
         is_finished = True
         for path in dict.fromkeys(record.change.path for record in records):
             own = [record for record in reversed(records) if record.change.path == path]
-            if errors := await self._take_back_all(turn, own):
+            if errors := await self._take_back_all(own):
                 report.conflicts.append(Conflict(path, " ".join(dict.fromkeys(map(str, errors)))))
             else:
                 report.restored.append(path)
@@ -128,13 +120,13 @@ class Undo:
                 turn.undo_mark.touch()
         return report
 
-    async def _take_back_all(self, turn: TurnFolder, records: Sequence[Record]) -> list[ToolError]:
+    async def _take_back_all(self, records: Sequence[Record]) -> list[ToolError]:
         """Why some of one file's changes remain."""
         errors: list[ToolError] = []
         undone = 0
         for record in records:
             try:
-                await self._take_back(turn, record.change)
+                await self._take_back(record.change)
                 record.mark_undone()
                 undone += 1
             except OSError as error:
@@ -145,8 +137,8 @@ class Undo:
                 break
         return [*errors, ToolError("Its other changes were taken back.")] if errors and undone else errors
 
-    async def _take_back(self, turn: TurnFolder, change: Change) -> None:
-        path, editor = change.path, self._editor()
+    async def _take_back(self, change: Change) -> None:
+        path, editor = change.path, self._editor
         live = await editor.cells(path) if editor and is_notebook(path) else None
         if editor and editor.only_offers and editor.running == path:
             raise ToolError(
@@ -163,7 +155,7 @@ class Undo:
         elif isinstance(change, LiveEdit):
             await _revert_saved_cells(change)
         else:
-            _revert_write(turn, change)
+            _revert_write(self._turn, change)
 
 
 def _revert_write(turn: TurnFolder, write: FileWrite) -> None:
@@ -239,11 +231,11 @@ def _texts(turn: TurnFolder, change: Change) -> Iterator[tuple[str | None, str]]
         if (data := turn.copy(name)) is None:
             raise CodeGemError(f"The copy of {change.path} in {turn.path} is lost, so there is no diff.")
         if is_notebook(change.path):
-            return notebook_view.sources(NotebookFile(data, change.path).cells)
+            return view.sources(NotebookFile(data, change.path).cells)
         return files.decode(data, change.path)
 
     def cell(edit: CellChange, source: str | None) -> str:
-        return "" if source is None else notebook_view.cell_text(Cell(edit.id, edit.kind, source))
+        return "" if source is None else view.cell_text(Cell(edit.id, edit.kind, source))
 
     if isinstance(change, FileWrite):
         yield change.before and text(change.before), text(change.after)

@@ -12,10 +12,10 @@ from hashlib import sha256
 from itertools import chain
 from pathlib import Path
 
-from codegem_jupyter.errors import CodeGemError, ToolError
+from codegem_jupyter.errors import CodeGemError, ToolError, refuse_newer
+from codegem_jupyter.files import MB, replace_file
 from codegem_jupyter.folders import make_private, state_folder
-from codegem_jupyter.workspace.files import MB, replace_file
-from codegem_jupyter.workspace.host import CellChange
+from codegem_jupyter.notebook.cells import CellChange
 
 VERSION = 1
 KEPT_TURNS = 200
@@ -114,8 +114,7 @@ class TurnFolder:
 def _read_change(file: Path) -> Change:
     try:
         fields = json.loads(file.read_bytes())
-        if fields["version"] > VERSION:
-            raise CodeGemError(f"{file} was written by a newer CodeGem. Upgrade to use it.")
+        refuse_newer(file, fields["version"], VERSION)
         path = Path(fields["path"])
         if "cells" in fields:
             return LiveEdit(path, tuple(CellChange(**cell) for cell in fields["cells"]))

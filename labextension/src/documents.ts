@@ -5,7 +5,7 @@ import { IOutput } from '@jupyterlab/nbformat';
 import { INotebookModel, INotebookTracker, NotebookPanel } from '@jupyterlab/notebook';
 import { Contents } from '@jupyterlab/services';
 
-/** `CellChange` in `workspace/host.py`. */
+/** `CellChange` in `notebook/cells.py`. */
 export interface CellChange {
   id: string;
   kind: string;

@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from codegem_jupyter.agent.claims import invented, says_tests_pass
 from codegem_jupyter.agent.intent import read_intent
+from codegem_jupyter.agent.review.claims import invented, says_tests_pass
 
 
 @pytest.mark.parametrize(

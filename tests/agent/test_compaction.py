@@ -6,7 +6,8 @@ from support.script import call, say
 from support.watcher import Watcher
 
 from codegem_jupyter import Agent, CodeGemError
-from codegem_jupyter.agent.background import attend
+from codegem_jupyter.agent.background import run_blocking
+from codegem_jupyter.settings import Settings
 
 REQUEST = "Go through every file, and never change a test."
 
@@ -104,7 +105,7 @@ def test_compact_on_request_keeps_the_full_log(project, fake):
     fake.play(*write_files(project, 2), "Read", "Next answer")
     with Agent(**fake.settings) as agent:
         agent.run(REQUEST)
-        attend(agent.compact)
+        run_blocking(lambda user: agent.compact(user, Settings().updated(fake.settings)))
         agent.run("Next")
         assert "value_0" in agent.turns[0].calls.result[0]
     last = json.dumps(fake.requests[-1])

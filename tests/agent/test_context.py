@@ -10,7 +10,7 @@ import pytest
 from support.script import call
 
 from codegem_jupyter import Agent, CodeGemError
-from codegem_jupyter.agent.host import Host
+from codegem_jupyter.agent.prompt import Host
 
 
 @dataclass

@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from codegem_jupyter.agent.mending import mended
+from codegem_jupyter.agent.review.mending import mended
 
 VARIABLES = {"df": pd.DataFrame({"wait ": [1], "a": [2]}), "stats": {}}
 

@@ -7,7 +7,7 @@ import pandas as pd
 from support.needs import need_module
 
 from codegem_jupyter import Agent
-from codegem_jupyter.agent.host import Host
+from codegem_jupyter.agent.prompt import Host
 from codegem_jupyter.bench.task import PACKAGED, load_task
 
 RECORDED = Path(__file__).with_name("recorded")
@@ -39,7 +39,7 @@ def test_a_question_gets_computed_figures_and_a_plot(project):
     turn = replay("plot", PLOT, Kernel())
     assert turn.scripted
     assert "15.6 for South, and 22.1 for West" in turn.text
-    assert len(turn.finished_calls[0].result.images) == 1
+    assert len(turn.record.calls[0].result.images) == 1
 
 
 def test_the_same_answer_on_other_data_is_no_finding(project):

@@ -10,7 +10,7 @@ from support.watcher import Watcher
 
 from codegem_jupyter import Agent
 from codegem_jupyter.agent.approvals import DENY
-from codegem_jupyter.agent.host import Host
+from codegem_jupyter.agent.prompt import Host
 from codegem_jupyter.events import Replied
 
 BROKEN = '"""Arithmetic."""\n\n\ndef double(number):\n    return 2 + number - 2\n'

@@ -14,7 +14,7 @@ from support.watcher import Watcher
 from codegem_jupyter import CodeGemError, bench
 from codegem_jupyter.bench.plan import plan
 from codegem_jupyter.bench.runner import run_all
-from codegem_jupyter.models.catalogue import find_weights
+from codegem_jupyter.models.local.weights import find_weights
 
 FIX = call("edit", path="maths.py", old="2 + number - 2", new="2 * number")
 

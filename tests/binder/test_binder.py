@@ -8,7 +8,7 @@ import pytest
 import yaml
 from support.needs import need_program
 
-from codegem_jupyter.models.services import SERVICES
+from codegem_jupyter.models.providers import PROVIDERS
 from codegem_jupyter.settings import Settings
 
 REPOSITORY = Path(__file__).parents[2]
@@ -39,7 +39,7 @@ def test_codegem_is_pointed_at_the_model_that_compose_starts(config, monkeypatch
         monkeypatch.setenv(name, value)
     settings = Settings.load()
     assert (settings.model, settings.context) == (f"docker/{model['model']}", model["context_size"])
-    assert lab["models"]["gemma"]["endpoint_var"] in SERVICES["docker"].address_variables
+    assert lab["models"]["gemma"]["endpoint_var"] in PROVIDERS["docker"].address_variables
 
 
 def test_the_files_that_the_images_use_exist(config):

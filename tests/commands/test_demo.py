@@ -50,7 +50,7 @@ def test_it_says_so_before_using_a_key(demo, fake_gemini, monkeypatch):
     fake_gemini.play(FIX, "Fixed.")
     status, _, err = demo()
     assert status == 0
-    assert "Using gemini, which sends the sample to Google" in err
+    assert "Using gemini, which sends the sample off this machine" in err
 
 
 def test_a_claim_of_success_is_no_repair(demo, fake_ollama, monkeypatch):

@@ -13,25 +13,26 @@ TOOLS = """
 from pathlib import Path
 from codegem_jupyter.agent.background import Job
 from codegem_jupyter.errors import ToolError
-from codegem_jupyter.jupyter import link as module
-from codegem_jupyter.workspace.host import CellChange
+from codegem_jupyter.jupyter import browser as module
+from codegem_jupyter.jupyter.state import state_of
+from codegem_jupyter.notebook.cells import CellChange
 
-link = module.assistant_for(get_ipython()).editor.link
+link = state_of(get_ipython()).editor.link
 
 def cells(name="analysis.ipynb"):
-    return Job(link.cells(Path(name).resolve())).future.result()
+    return Job(link.cells(Path(name).resolve())).start().future.result()
 
 def apply(*changes, name="analysis.ipynb"):
     work = link.apply(Path(name).resolve(), [CellChange(id, "code", *rest) for id, *rest in changes])
     try:
-        Job(work).future.result()
+        Job(work).start().future.result()
     except ToolError as error:
         return str(error)
 """
 
 WAIT_FOR_TAB = """
 import time
-module.PATIENCE_SECONDS = 60
+module.ANSWER_SECONDS = 60
 while cells() is None:
     time.sleep(0.05)
 """
@@ -113,7 +114,7 @@ def test_a_tab_that_stalls_costs_one_wait_and_gets_no_late_edit(lab):
         while (Date.now() < end);
     })""")
     attempt = "(apply(('c2', 'a = 1', 'late'), ('new', None, 'late', 'c2')), cells())"
-    failure, read = value(notebook, attempt, "module.PATIENCE_SECONDS = 2")
+    failure, read = value(notebook, attempt, "module.ANSWER_SECONDS = 2")
     assert ("does not answer" in failure, read) == (True, None)
     assert value(notebook, "[cell.source for cell in cells()[2:]]", WAIT_FOR_TAB) == ["a = 1"]
 

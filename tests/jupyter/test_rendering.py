@@ -4,8 +4,8 @@ from html.parser import HTMLParser
 import pytest
 
 from codegem_jupyter import events
-from codegem_jupyter.jupyter import blocks, markup
-from codegem_jupyter.jupyter.transcript import Transcript
+from codegem_jupyter.jupyter.output import blocks, markup
+from codegem_jupyter.jupyter.output.transcript import Transcript
 from codegem_jupyter.messages import Reply, ToolCall, ToolResult, Usage
 
 HOSTILE = [

@@ -6,7 +6,7 @@ from support.fake_server import sse
 from support.talk import spelled
 
 from codegem_jupyter.messages import Reply, Request
-from codegem_jupyter.models.code_tools import decode
+from codegem_jupyter.models.replies.code_tools import decode
 from codegem_jupyter.tools.toolbox import BUILT_IN
 
 TOOLS = [tool.spec for tool in BUILT_IN]

@@ -4,9 +4,14 @@ import pytest
 
 from codegem_jupyter.errors import CodeGemError, ModelError
 from codegem_jupyter.folders import make_private, state_folder
-from codegem_jupyter.models.choice import choose_model, first_available, remember_model, remembered_model
-from codegem_jupyter.models.discovery import ModelRow, list_models
-from codegem_jupyter.models.doctor import diagnose
+from codegem_jupyter.models.setup.choice import (
+    choose_model,
+    first_available,
+    remember_model,
+    remembered_model,
+)
+from codegem_jupyter.models.setup.discovery import ModelRow, list_models
+from codegem_jupyter.models.setup.doctor import diagnose
 from codegem_jupyter.settings import Settings
 
 
@@ -92,7 +97,7 @@ def test_a_stored_choice_is_read_and_a_newer_one_is_left_alone(project):
     path.write_text('{"version": 1, "model": "ollama/gemma4:e4b"}')
     assert remembered_model(project) == "ollama/gemma4:e4b"
     path.write_text(newer := '{"version": 2}')
-    with pytest.raises(CodeGemError, match="newer"):
+    with pytest.raises(CodeGemError, match="Upgrade"):
         remember_model(project, "gemini")
     assert path.read_text() == newer
 

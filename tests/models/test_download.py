@@ -1,15 +1,16 @@
+import asyncio
 import hashlib
 import random
 import shutil
-from contextlib import aclosing
 
 import pytest
+from support.children import until
 from support.fake_hub import hub_with
 from support.fake_server import Response, whole
 
 from codegem_jupyter.errors import ModelError
 from codegem_jupyter.events import Notice, Progress
-from codegem_jupyter.models.download import download
+from codegem_jupyter.models.local.download import download
 
 CONTENT = random.Random(0).randbytes(300_000)
 
@@ -21,7 +22,9 @@ def hub(monkeypatch):
 
 
 async def run(name="gemma-4-e2b"):
-    return [event async for event in download(name)]
+    events = []
+    await download(name, events.append)
+    return events
 
 
 async def test_a_download_is_verified_and_gets_a_modelfile_and_is_not_repeated(hub):
@@ -38,10 +41,13 @@ async def test_a_download_is_verified_and_gets_a_modelfile_and_is_not_repeated(h
 
 async def test_an_interrupted_download_resumes_and_no_other_starts_meanwhile(hub):
     hub.mishaps = [Response([CONTENT[:1000]], then="hang")]
-    async with aclosing(download("gemma-4-e2b")) as events:
-        await anext(events)
-        with pytest.raises(ModelError, match="Another process"):
-            await run()
+    events = []
+    first = asyncio.create_task(download("gemma-4-e2b", events.append))
+    await until(lambda: any(event.done for event in events))
+    with pytest.raises(ModelError, match="Another process"):
+        await run()
+    first.cancel()
+    await asyncio.wait([first])
     assert not hub.weights.path.exists()
     await run()
     assert hub.weights.path.read_bytes() == CONTENT

@@ -35,8 +35,7 @@ from codegem_jupyter.settings import Settings
 async def main():
     settings = {"model": sys.argv[1], "llama_server": sys.argv[2], "context": 512}
     model = open_model(Settings().updated(settings))
-    async for _ in model.start():
-        pass
+    await model.start(lambda _: None)
     if fork := os.fork():  # it outlives the parent, as a worker of multiprocessing may
         print(fork, flush=True)
     time.sleep(120)
@@ -153,8 +152,7 @@ async def test_what_was_read_ahead_outlasts_the_server(small_gguf, talk_to, home
     async def first_usage():
         talk = await talk_to(model=f"embedded/{small_gguf}", context=1024).start()
         talk.system, talk.tools = "Answer in a word. " * 60, ()
-        async for _ in talk.model.prime(Request(talk.system, (), ())):
-            pass
+        await talk.model.prime(Request(talk.system, (), ()), talk.events.append)
         usage = (await talk.ask("What is the capital of France?")).usage
         await talk.model.aclose()
         return usage

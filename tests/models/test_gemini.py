@@ -10,7 +10,7 @@ from support.talk import PICTURE, spelled
 from codegem_jupyter.errors import ModelError
 from codegem_jupyter.events import Notice, Retrying, TextDelta
 from codegem_jupyter.messages import Reply, ToolCall, ToolResult, ToolSpec, Usage
-from codegem_jupyter.models import vertex
+from codegem_jupyter.models.protocols import vertex
 
 READ = {"functionCall": {"name": "read", "args": {"path": "a"}}}
 

@@ -9,7 +9,7 @@ from support.talk import SYSTEM, spelled
 
 from codegem_jupyter.errors import ModelError
 from codegem_jupyter.events import Notice
-from codegem_jupyter.models.json_tools import AnswerReader
+from codegem_jupyter.models.replies.json_tools import AnswerReader
 
 JINJA_ERROR = whole({"error": "Error rendering prompt with jinja template: Unknown test: sequence"}, 400)
 

@@ -12,7 +12,7 @@ from support.talk import PICTURE, spelled
 from codegem_jupyter.errors import ContextOverflowError, ModelError
 from codegem_jupyter.events import Notice, Retrying, ThinkingDelta
 from codegem_jupyter.messages import Reply, ToolCall, ToolResult, UserMessage
-from codegem_jupyter.models.prepare import NO_VISION
+from codegem_jupyter.models.replies.prepare import NO_VISION
 
 
 def history_of(request):
@@ -217,7 +217,7 @@ async def test_a_proxy_is_used_for_other_hosts(fake_gemini, talk_to, monkeypatch
 
 
 async def test_an_endless_reply_is_refused(fake, talk_to, monkeypatch):
-    monkeypatch.setattr("codegem_jupyter.models.connection.MAX_RESPONSE_BYTES", 10_000)
+    monkeypatch.setattr("codegem_jupyter.models.protocols.connection.MAX_RESPONSE_BYTES", 10_000)
     fake.play(Response([b"x" * 1000] * 20, then="hang"))
-    with pytest.raises(ModelError, match="in one reply"):
+    with pytest.raises(ModelError, match="MB at once"):
         await talk_to(fake).ask("Hi")

@@ -1,7 +1,6 @@
 """Real llama.cpp and Ollama, serving SmolLM2-135M. It shows what the protocol does, not what Gemma can do."""
 
 import asyncio
-from contextlib import aclosing
 from dataclasses import replace
 from itertools import pairwise
 
@@ -11,7 +10,7 @@ from support.script import call
 from support.talk import PICTURE, spelled
 
 from codegem_jupyter.errors import ContextOverflowError, ModelError
-from codegem_jupyter.events import Notice, Retrying, TextDelta
+from codegem_jupyter.events import Notice, Retrying
 from codegem_jupyter.messages import Reply, Request, ToolCall, ToolResult, ToolSpec, UserMessage
 from codegem_jupyter.models import gemma
 
@@ -148,8 +147,8 @@ async def test_a_call_cut_off_by_the_output_limit_is_never_returned(forced, talk
 async def test_leaving_a_stream_frees_the_server_for_the_next_request(real_llamacpp, talk_to):
     talk = await talk_to(real_llamacpp).start()
     request = Request("", [UserMessage("Write a long story about a dragon.")])
-    async with aclosing(talk.model.stream(request)) as events:
-        assert isinstance(await anext(events), TextDelta)
+    asking = asyncio.create_task(talk.model.complete(request, lambda _: asking.cancel()))
+    await asyncio.wait([asking])
     async with httpx.AsyncClient(trust_env=False) as client:
         while (slot := (await client.get(f"{real_llamacpp.root}/slots")).json()[0])["is_processing"]:
             await asyncio.sleep(0.05)

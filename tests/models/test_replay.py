@@ -75,5 +75,5 @@ async def test_a_recording_plays_as_windows_editors_save_it(talk_to, tmp_path, e
 async def test_a_bad_recording_is_explained(talk_to, tmp_path, content, message):
     if content:
         (tmp_path / "r.json").write_text(content)
-    with pytest.raises(ModelError, match=message):
+    with pytest.raises(CodeGemError, match=message):
         await talk_to(model=f"replay/{tmp_path}/r.json").start()

@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from codegem_jupyter.models.streams import JSONStream
+from codegem_jupyter.models.protocols.streams import JSONStream
 
 
 def read(chunks):

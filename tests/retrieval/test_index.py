@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 from codegem_jupyter import CodeGemError
-from codegem_jupyter.retrieval import CodeIndex, mirror, sources, store
+from codegem_jupyter.retrieval import CodeIndex, indexer, sources, store
 from codegem_jupyter.settings import Settings
 
 RETRY = "import time\n\nMAX_RETRIES = 3\n\n\ndef backoff(attempt):\n    time.sleep(2**attempt)\n"
@@ -290,7 +290,7 @@ def test_a_newer_index_is_refused_untouched(index, write):
     with closing(sqlite3.connect(index.path)) as db:
         db.execute(f"PRAGMA user_version = {store.VERSION + 1}")
     before = index.path.read_bytes()
-    with pytest.raises(CodeGemError, match="newer CodeGem"):
+    with pytest.raises(CodeGemError, match="Upgrade"):
         index.find("x")
     assert index.path.read_bytes() == before
 
@@ -305,7 +305,7 @@ def test_a_stored_index_of_version_1_keeps_its_vectors(open_index, write):
 
 @pytest.mark.parametrize("limit", ["MAX_CHUNKS", "MAX_BYTES"])
 def test_past_a_limit_the_error_says_how_to_narrow_the_scope(open_index, write, monkeypatch, limit):
-    monkeypatch.setattr(mirror, limit, 10)
+    monkeypatch.setattr(indexer, limit, 10)
     write({f"big/f{number}.py": "x = 1" for number in range(20)} | {"src/a.py": "x = 1"})
     for _ in range(2):
         with pytest.raises(CodeGemError, match=r"most files are in big.*Narrow the scope"):
@@ -334,7 +334,7 @@ def test_a_search_that_waits_for_another_says_so_and_can_be_cancelled(index, ope
     second, stages, cancel = index if is_shared else open_index(), [], threading.Event()
 
     def give_up(progress):
-        stages.append(progress.stage)
+        stages.append(progress.label)
         cancel.set()
 
     def search_meanwhile(_progress):

@@ -69,50 +69,15 @@ def test_embeddinggemma_builds_then_searches_offline_and_leaves_when_idle(open_i
     eventually(lambda: not workers())
 
 
-def test_the_tuned_model_agrees_with_the_stock_one_in_float32(monkeypatch):
-    import torch
-    from transformers import AutoModel, AutoTokenizer
-
-    from codegem_jupyter.retrieval.encoders import gemma, gemma_network, linear
-
-    torch.set_num_threads(1)
-    cpu, folder = torch.device("cpu"), gemma.find_folder(GEMMA, offline=False)
-    short = [f"title: none | text: {SHOP['a.py']}", "task: code retrieval | query: 損失 backoff"]
-    texts = [*short, inspect.getsource(inspect.Signature)]  # the last is cut to the longest that is read
-    tokenizer = AutoTokenizer.from_pretrained(folder)
-    tokens = [tokenizer(text, return_tensors="pt", truncation=True, max_length=512) for text in texts]
-    stock = AutoModel.from_pretrained(folder, vision_config=None, audio_config=None, dtype=torch.float32)
-    with torch.inference_mode():
-        expected = torch.cat([stock(**each).last_hidden_state.mean(1) for each in tokens])
-    del stock
-
-    @torch.inference_mode()
-    def check(dtype, texts):
-        tower = gemma.TextTower(folder, cpu, dtype)
-        vectors = tower(tower.preprocess(texts))["sentence_embedding"]
-        for width in (128, 256, 768):
-            assert torch.cosine_similarity(vectors[:, :width], expected[: len(texts), :width]).min() >= 0.999
-
-    check(torch.float32, texts)
-    check(torch.bfloat16, texts if linear.fastest_dtype(cpu) == torch.bfloat16 else short)
-    monkeypatch.setattr(gemma_network, "fastest_linear", lambda *_: linear.Linear)  # as on a GPU or on ARM
-    check(torch.float32, short)
-    check(torch.bfloat16, short)
-    if torch.backends.cpu.get_cpu_capability().startswith("AVX"):  # in bfloat16, only some of these run it
-        monkeypatch.setattr(gemma_network, "fastest_linear", lambda *_: linear.PackedLinear)
-        check(torch.float32, short)
-
-
-def test_the_tuned_model_keeps_its_work_on_the_chosen_device():
-    """PyTorch's `meta` device holds no values, but refuses a tensor left on the CPU, as a GPU does."""
+def test_a_texts_vector_does_not_depend_on_its_batch():
     import torch
 
-    from codegem_jupyter.retrieval.encoders.gemma import find_folder
-    from codegem_jupyter.retrieval.encoders.gemma_network import Checkpoint, Network
+    from codegem_jupyter.retrieval.encoders.worker import open_gemma
 
-    network = Network(Checkpoint(find_folder(GEMMA, offline=False), torch.device("meta"), torch.bfloat16))
-    vectors = network([[2, 100, 1], [2, 1]])
-    assert (vectors.device.type, vectors.shape) == ("meta", (2, 768))
+    encode = open_gemma(GEMMA, torch.device("cpu"), False)
+    texts = [*SHOP.values(), "損失 <eos> backoff", inspect.getsource(inspect.Signature)]
+    alone = torch.cat([encode([text]) for text in texts])
+    assert torch.cosine_similarity(encode(texts), alone).min() >= 0.999
 
 
 def test_another_sentence_transformers_model(open_index, write):

@@ -87,7 +87,7 @@ def test_an_interrupted_build_resumes(open_hybrid, write, encoder):
     steps = []
     [row] = open_hybrid().update(steps.append)
     assert (row.embedded, row.reused) == (15, 5)
-    assert (steps[-1].stage, steps[-1].done, steps[-1].total) == ("Embedding chunks", 15, 15)
+    assert (steps[-1].label, steps[-1].done, steps[-1].total) == ("Embedding chunks", 15, 15)
 
 
 @pytest.mark.usefixtures("one_at_a_time")
@@ -134,7 +134,7 @@ def test_two_kernels_divide_the_work(open_hybrid, write, encoder):
 
 def test_a_build_takes_in_what_a_search_reads_meanwhile(open_hybrid, index, write):
     def edit_once(progress):
-        if progress.stage == "Embedding chunks" and not index.find("cake").hits:
+        if progress.label == "Embedding chunks" and not index.find("cake").hits:
             write({"a.py": CAKE + CAR})
             index.find("cake")
 

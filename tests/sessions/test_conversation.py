@@ -12,7 +12,7 @@ from support.watcher import Watcher
 
 from codegem_jupyter import Agent, CodeGemError
 from codegem_jupyter.messages import Image, Reply, ToolCall, ToolResult, Usage, UserMessage
-from codegem_jupyter.sessions import catalogue
+from codegem_jupyter.sessions import directory
 from codegem_jupyter.sessions.bookmark import Bookmark
 from codegem_jupyter.sessions.conversation import Conversation
 from codegem_jupyter.sessions.turn_record import NOT_RUN, UNCERTAIN
@@ -38,13 +38,17 @@ def random_conversation(path, rng):
                 for n in range(rng.randint(0, 3))
             )
             native = [{"text": "", "thoughtSignature": rng.choice(AWKWARD)}]
-            conversation.add_reply(turn, Reply(rng.choice(AWKWARD), calls, usage=Usage(step), native=native))
+            conversation.add(
+                turn, "reply", reply=Reply(rng.choice(AWKWARD), calls, usage=Usage(step), native=native)
+            )
             for each in calls:
-                conversation.start_call(turn, each)
-                conversation.add_result(
-                    turn, ToolResult(each.id, "read", rng.choice(AWKWARD), displays=({"text": "a"},))
+                conversation.add(turn, "start", call=each.id)
+                conversation.add(
+                    turn,
+                    "result",
+                    result=ToolResult(each.id, "read", rng.choice(AWKWARD), displays=({"text": "a"},)),
                 )
-        conversation.end_turn(turn, "done", {}, {})
+        conversation.end_turn(turn, "done")
     conversation.close()
     return conversation
 
@@ -76,8 +80,8 @@ def test_a_lost_result_is_uncertain_and_a_call_never_begun_is_not(tmp_path):
     conversation = Conversation(tmp_path / "log.jsonl")
     turn = conversation.add_turn("t", None, UserMessage("Go"), None, {})
     calls = (ToolCall("a", "bash", {}), ToolCall("b", "bash", {}))
-    conversation.add_reply(turn, Reply(calls=calls))
-    conversation.start_call(turn, calls[0])
+    conversation.add(turn, "reply", reply=Reply(calls=calls))
+    conversation.add(turn, "start", call=calls[0].id)
     conversation.close()
     assert [result.text for result in messages_of(Conversation(tmp_path / "log.jsonl"))[2:]] == [
         UNCERTAIN,
@@ -91,12 +95,12 @@ def test_a_reopened_conversation_sends_the_very_same_history(project, fake):
     )
     with Agent(**fake.settings, session="kept") as agent:
         agent.run("First")
-        shutil.copy(catalogue.path_of(project, "kept"), catalogue.path_of(project, "reopened"))
+        shutil.copy(directory.path_of(project, "kept"), directory.path_of(project, "reopened"))
         agent.run("Second")
     with Agent(base_url=fake.settings["base_url"], session="reopened") as agent:
         agent.run("Second")
     assert fake.requests[-1] == fake.requests[-2]
-    assert stat.S_IMODE(catalogue.path_of(project, "kept").stat().st_mode) == 0o600
+    assert stat.S_IMODE(directory.path_of(project, "kept").stat().st_mode) == 0o600
 
 
 def test_a_torn_last_line_costs_only_that_line(project, recording):
@@ -104,7 +108,7 @@ def test_a_torn_last_line_costs_only_that_line(project, recording):
     for _ in range(3):
         with Agent(model, session="torn") as agent:
             user.run(agent, "Hi")
-        with catalogue.path_of(project, "torn").open("ab") as file:
+        with directory.path_of(project, "torn").open("ab") as file:
             file.write(b'{"text":"caf\xc3')
     assert [turn.text for turn in Agent(session="torn").turns] == ["Hello"] * 3
     assert "Skipped 1 damaged line" in user.notices
@@ -122,7 +126,7 @@ def test_a_second_writer_forks_and_says_so(project, recording):
 
 
 def test_a_newer_format_is_refused_untouched(project):
-    path = catalogue.path_of(project, "future")
+    path = directory.path_of(project, "future")
     path.parent.mkdir(parents=True)
     path.write_text(content := json.dumps({"kind": "conversation", "format": 3}))
     with pytest.raises(CodeGemError, match="Upgrade"):
@@ -169,7 +173,7 @@ def test_a_full_disk_stops_the_turn_and_the_conversation_goes_on_after(project, 
     fake_openai.play("Hello", call("bash", command="seq 300"), "Done")
     with Agent(**fake_openai.settings, session="full", mode="auto") as agent:
         agent.run("Hi")
-        limit = catalogue.path_of(project, "full").stat().st_size + room
+        limit = directory.path_of(project, "full").stat().st_size + room
         with pytest.raises(CodeGemError, match="free some space"), files_limited_to(limit):
             agent.run("Go")
         fake_openai.script = ["Again"]
@@ -221,7 +225,7 @@ def test_a_bookmark_follows_a_rename_but_not_a_copy_or_a_reused_name(project):
 
 
 def test_bookmark_format_one_still_opens(project):
-    folder = catalogue.path_of(project, "any").parent.with_name("bookmarks")
+    folder = directory.path_of(project, "any").parent.with_name("bookmarks")
     folder.mkdir(parents=True)
     shutil.copy(SAMPLES / "bookmark-1.json", folder)
     bookmark = Bookmark.of_notebook(project, write_notebook(project / "a.ipynb", "c1"))

@@ -26,7 +26,8 @@ NURSERY = """
 import json, os, sys
 import filelock, httpx
 from codegem_jupyter import Agent
-from codegem_jupyter.models import gemini, ollama, openai, served
+from codegem_jupyter.models.protocols import gemini, ollama, openai
+from codegem_jupyter.models import served
 for line in sys.stdin:
     if (victim := os.fork()) == 0:
         agent = Agent(**json.loads(line))

@@ -3,7 +3,7 @@
 import hashlib
 from dataclasses import replace
 
-from codegem_jupyter.models.catalogue import CATALOGUE, DEFAULT
+from codegem_jupyter.models.local.weights import DEFAULT, WEIGHTS
 from support.fake_server import LoopbackServer, Response, whole
 
 
@@ -12,7 +12,7 @@ class FakeHub(LoopbackServer):
         super().__init__()
         self.content = content
         self.weights = replace(
-            CATALOGUE[DEFAULT], size=len(content), sha256=hashlib.sha256(content).hexdigest()
+            WEIGHTS[DEFAULT], size=len(content), sha256=hashlib.sha256(content).hexdigest()
         )
         self.mishaps = []  # responses to give before the right one
 
@@ -27,6 +27,6 @@ class FakeHub(LoopbackServer):
 def hub_with(content, monkeypatch):
     hub = FakeHub(content)
     monkeypatch.setenv("HF_ENDPOINT", hub.root)
-    monkeypatch.setitem(CATALOGUE, DEFAULT, hub.weights)
-    monkeypatch.setattr("codegem_jupyter.models.patience.FIRST_DELAY", 0.002)
+    monkeypatch.setitem(WEIGHTS, DEFAULT, hub.weights)
+    monkeypatch.setattr("codegem_jupyter.models.retry.FIRST_DELAY", 0.002)
     return hub

@@ -10,7 +10,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from codegem_jupyter.models.services import KEY_VARIABLES, SERVICES
+from codegem_jupyter.models.providers import PROVIDERS
+from codegem_jupyter.secrets import KEY_VARIABLES
 from support.script import as_reply
 
 
@@ -206,7 +207,7 @@ def nowhere():
 @pytest.fixture(autouse=True)
 def no_servers_of_the_user(home, nowhere, monkeypatch):
     """Discovery finds only what a test starts, in child processes too."""
-    for service in SERVICES.values():
+    for service in PROVIDERS.values():
         if service.addresses:
             monkeypatch.setenv(service.address_variables[0], nowhere)
     for name in KEY_VARIABLES:

@@ -14,23 +14,29 @@ class FileTools:
         from codegem_jupyter.settings import Settings
         from codegem_jupyter.tools.edit import Edit
         from codegem_jupyter.tools.read import Read
-        from codegem_jupyter.tools.search import Search
+        from codegem_jupyter.tools.search.tool import Search
         from codegem_jupyter.tools.write import Write
-        from codegem_jupyter.workspace.workspace import Workspace
+        from codegem_jupyter.workspace.context import TurnContext
 
-        self.workspace = Workspace(root, Settings())
-        self.by_name = {kind.spec.name: kind(self.workspace) for kind in (Read, Write, Edit, Search)}
+        self.context = TurnContext(root, root, Settings())
+        self.by_name = {kind.spec.name: kind(self.context) for kind in (Read, Write, Edit, Search)}
         self.read, self.write, self.edit, self.search = (tool.run for tool in self.by_name.values())
         self.begin_turn()
 
     def begin_turn(self, turn_id="turn", *, cwd=None, output_limit=16_000, **settings):
-        workspace = self.workspace
-        workspace.begin_turn(
-            turn_id, cwd or workspace.root, workspace.settings.updated(settings), output_limit
-        )
+        settings, cwd = self.context.settings.updated(settings), cwd or self.context.root
+        self.use(id=turn_id, cwd=cwd, settings=settings, output_limit=output_limit)
+
+    def use(self, **changes):
+        self.context = replace(self.context, **changes)
+        for tool in self.by_name.values():
+            tool.begin_turn(self.context)
 
     def undo(self, turn_id="turn"):
-        return self.workspace.undo.undo(turn_id)
+        return replace(self.context, id=turn_id).undo.undo()
+
+    def diff(self, turn_id="turn"):
+        return replace(self.context, id=turn_id).undo.diff(self.context.secrets)
 
 
 @pytest.fixture
@@ -70,7 +76,7 @@ class MemoryEditor:
         return list(self.held) if path == self.path and self.held is not None else None
 
     async def apply(self, path, changes):
-        from codegem_jupyter.workspace.host import Cell
+        from codegem_jupyter.notebook.cells import Cell
 
         cells = list(self.held)
         for change in changes:

@@ -15,13 +15,14 @@ from pathlib import Path
 
 import pytest
 
-from codegem_jupyter.models.services import KEY_VARIABLES, SERVICES
+from codegem_jupyter.models.providers import PROVIDERS
+from codegem_jupyter.secrets import KEY_VARIABLES
 from support.needs import need_module, need_program
 
 PATIENCE = 90  # seconds; only a failing test waits this long
 EXTENSION = Path(__file__).parents[2] / "labextension" / "prebuilt"
 # What other fixtures set for one test, and its kernels have to share.
-TEST_VARIABLES = {"CODEGEM_HOME", *KEY_VARIABLES}.union(*(it.address_variables for it in SERVICES.values()))
+TEST_VARIABLES = {"CODEGEM_HOME", *KEY_VARIABLES}.union(*(it.address_variables for it in PROVIDERS.values()))
 QUIET_CHROMIUM = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 QUIET_LAB = {
     "LabApp": {

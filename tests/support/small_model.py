@@ -16,7 +16,7 @@ def small_gguf():
     import platformdirs
     from filelock import FileLock
 
-    from codegem_jupyter.models.convert import convert
+    from codegem_jupyter.models.local.convert import convert
 
     folder = platformdirs.user_cache_path("codegem-tests", ensure_exists=True)
     target = folder / "smollm2-135m-q8_0.gguf"

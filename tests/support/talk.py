@@ -4,7 +4,7 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from codegem_jupyter.events import Replied, TextDelta
+from codegem_jupyter.events import TextDelta
 from codegem_jupyter.messages import Image, Request, ToolResult, ToolSpec, UserMessage
 from codegem_jupyter.models import open_model
 from codegem_jupyter.settings import Settings
@@ -30,16 +30,15 @@ class Talk:
         self.messages, self.events = [], []
 
     async def start(self):
-        self.events = [event async for event in self.model.start()]
+        self.events = []
+        await self.model.start(self.events.append)
         return self
 
     async def ask(self, *messages, step=0):
         self.messages += [UserMessage(it) if isinstance(it, str) else it for it in messages]
         await self.start()
-        async for event in self.model.stream(Request(self.system, tuple(self.messages), self.tools, step)):
-            self.events.append(event)
-        assert isinstance(self.events[-1], Replied)
-        self.messages.append(self.events[-1].reply)
+        request = Request(self.system, tuple(self.messages), self.tools, step)
+        self.messages.append(await self.model.complete(request, self.events.append))
         return self.messages[-1]
 
     async def answer(self, text, *more, **fields):
@@ -62,7 +61,7 @@ def spelled(reply):
 @pytest.fixture
 async def talk_to(monkeypatch):
     """`talk_to(server, **settings)` opens a `Talk`. Its retries hardly wait."""
-    monkeypatch.setattr("codegem_jupyter.models.patience.FIRST_DELAY", 0.002)
+    monkeypatch.setattr("codegem_jupyter.models.retry.FIRST_DELAY", 0.002)
     async with AsyncExitStack() as stack:
 
         def open_talk(server=None, **settings):

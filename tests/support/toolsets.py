@@ -3,6 +3,7 @@
 import asyncio
 import shlex
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -32,14 +33,17 @@ class Toolsets:
     async def open(self, **settings):
         from codegem_jupyter.settings import Settings
         from codegem_jupyter.tools.toolsets import open_toolsets
-        from codegem_jupyter.workspace.workspace import Workspace
+        from codegem_jupyter.workspace.context import TurnContext
 
-        self.workspace = Workspace(self.root, Settings().updated(settings))
-        opened = await asyncio.create_task(open_toolsets(self.workspace))
+        self.context = TurnContext(self.root, self.root, Settings().updated(settings))
+        opened = await asyncio.create_task(open_toolsets(self.context))
         self.tools = {tool.spec.name: tool for tool in opened}
 
     def next_turn(self, output_limit=16_000, **settings):
-        self.workspace.begin_turn("", self.root, self.workspace.settings.updated(settings), output_limit)
+        settings = self.context.settings.updated(settings)
+        self.context = replace(self.context, settings=settings, output_limit=output_limit)
+        for tool in self.tools.values():
+            tool.begin_turn(self.context)
 
     def call(self, tool, /, **arguments):
         """In a task of its own, as every turn is."""

@@ -1,7 +1,7 @@
 """A user who notes every event, and answers questions from a list."""
 
-from codegem_jupyter.agent.background import attend
-from codegem_jupyter.agent.host import Prompt
+from codegem_jupyter.agent.background import run_blocking
+from codegem_jupyter.agent.prompt import Prompt
 from codegem_jupyter.agent.user import Console
 from codegem_jupyter.events import Notice
 
@@ -22,4 +22,4 @@ class Watcher(Console):
         return "\n".join(event.text for event in self.events if isinstance(event, Notice))
 
     def run(self, agent, prompt, **details):
-        return attend(lambda user: agent.take_turn(Prompt(prompt, **details), user), self)
+        return run_blocking(lambda user: agent.take_turn(Prompt(prompt, **details), user), self)

@@ -5,7 +5,7 @@ import shlex
 import signal
 import subprocess
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import psutil
 import pytest
@@ -16,8 +16,8 @@ from codegem_jupyter.errors import ToolError
 from codegem_jupyter.settings import Settings
 from codegem_jupyter.tools.base import Access, Risk
 from codegem_jupyter.tools.bash import Bash
-from codegem_jupyter.tools.python import Python
-from codegem_jupyter.workspace.workspace import Workspace
+from codegem_jupyter.tools.python.tool import Python
+from codegem_jupyter.workspace.context import TurnContext
 
 DETACH = "import subprocess as s; print(s.Popen(['sleep', '300'], start_new_session=True).pid)"
 # Five processes that hide in different ways, and the shell that waits for them.
@@ -32,13 +32,13 @@ echo $$ >> pids; wait
 
 
 @pytest.fixture
-def workspace(project):
-    return Workspace(project, Settings())
+def context(project):
+    return TurnContext(project, project, Settings())
 
 
 @pytest.fixture
-def bash(workspace):
-    return Bash(workspace)
+def bash(context):
+    return Bash(context)
 
 
 async def test_both_streams_come_back_in_order_with_the_exit_code(bash):
@@ -83,7 +83,7 @@ async def test_output_that_is_still_on_its_way_is_kept(bash):
 
 
 async def test_a_timeout_keeps_the_output_and_is_capped_by_the_settings(project):
-    bash = Bash(Workspace(project, Settings().updated({"max_command_timeout": 1})))
+    bash = Bash(TurnContext(project, project, Settings().updated({"max_command_timeout": 1})))
     outcome = await bash.run("sleep 300 | cat & echo $!; wait", timeout=1000)
     pid, note = outcome.text.splitlines()
     assert outcome.failed
@@ -109,8 +109,8 @@ async def test_the_tree_ends_when_the_kernel_is_killed_outright(project):
     program = (
         "import asyncio, pathlib, sys\n"
         "from codegem_jupyter.settings import Settings\n"
-        "from codegem_jupyter.tools.bash import Bash, Workspace\n"
-        "asyncio.run(Bash(Workspace(pathlib.Path.cwd(), Settings())).run(sys.argv[1]))"
+        "from codegem_jupyter.tools.bash import Bash, TurnContext\n"
+        "asyncio.run(Bash(TurnContext(*[pathlib.Path.cwd()] * 2, Settings())).run(sys.argv[1]))"
     )
     with subprocess.Popen([sys.executable, "-c", program, FAMILY], start_new_session=True) as kernel:
         pids = await pids_in(project / "pids", 6)
@@ -122,7 +122,7 @@ async def test_the_tree_ends_when_the_kernel_is_killed_outright(project):
 async def test_secrets_reach_neither_the_result_nor_the_log(project, home, monkeypatch):
     monkeypatch.setenv("GEMINI_API_KEY", "dummy-7431")
     (project / ".env").write_text("DB_PASSWORD=dummy-9920\n")
-    bash = Bash(Workspace(project, Settings()))
+    bash = Bash(TurnContext(project, project, Settings()))
     assert (await bash.run("echo ${GEMINI_API_KEY-absent}")).text == "absent"
     outcome = await bash.run(
         "echo NEW_TOKEN=dummy-5518 >> .env; cat .env; seq 50000; grep --color=always dummy .env"
@@ -132,8 +132,8 @@ async def test_secrets_reach_neither_the_result_nor_the_log(project, home, monke
     assert "dummy" not in outcome.text + log.read_text()
 
 
-async def test_a_flood_fits_the_limit_and_names_its_log(bash, workspace, project, home):
-    workspace.begin_turn("turn", project, Settings(), output_limit=1000)
+async def test_a_flood_fits_the_limit_and_names_its_log(bash, context, project, home):
+    bash.begin_turn(replace(context, output_limit=1000))
     outcome = await bash.run("seq 2000000; exit 1")
     (log,) = home.glob("logs/*")
     assert len(outcome.text) <= 1000
@@ -179,9 +179,9 @@ async def test_windows_without_git_bash_is_told_what_to_install(bash, monkeypatc
             await bash.run("ls")
 
 
-def test_the_user_is_asked_about_the_exact_text(workspace):
-    assert Bash(workspace).access({"command": "rm -r build\n"}) == Access(Risk.OTHER, "rm -r build\n")
-    assert Python(workspace).access({"code": "df.head()"}) == Access(Risk.OTHER, "df.head()")
+def test_the_user_is_asked_about_the_exact_text(context):
+    assert Bash(context).access({"command": "rm -r build\n"}) == Access(Risk.OTHER, "rm -r build\n")
+    assert Python(context).access({"code": "df.head()"}) == Access(Risk.OTHER, "df.head()")
 
 
 def test_the_two_specs_are_short():

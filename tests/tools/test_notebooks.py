@@ -7,8 +7,8 @@ import pytest
 from support.file_tools import MemoryEditor, code_cell, markdown_cell, printed, save_notebook, saved_sources
 
 from codegem_jupyter.errors import ToolError
-from codegem_jupyter.workspace.host import Cell
-from codegem_jupyter.workspace.notebook_file import notebook_cells
+from codegem_jupyter.notebook.cells import Cell
+from codegem_jupyter.notebook.file import notebook_cells
 
 PICTURE = {"data": {"image/png": "QUJD" * 50_000, "text/plain": "<Figure>"}, "metadata": {}}
 PICTURE |= {"output_type": "display_data"}
@@ -226,8 +226,8 @@ async def test_real_notebooks_change_only_where_they_are_edited(file_tools, proj
 @pytest.fixture
 def editor(file_tools, notebook):
     cells = [Cell("a", "code", "unsaved = 1", edited=True), Cell("ask", "code", "%%codegem\nFix x = 1")]
-    file_tools.workspace.editor = MemoryEditor(notebook, [*cells, Cell("z", "code", "x = 1")], "ask")
-    return file_tools.workspace.editor
+    file_tools.use(editor=MemoryEditor(notebook, [*cells, Cell("z", "code", "x = 1")], "ask"))
+    return file_tools.context.editor
 
 
 async def test_an_open_notebook_is_read_and_changed_in_the_editor(file_tools, editor, notebook):

@@ -9,7 +9,7 @@ from support.file_tools import code_cell, printed, save_notebook
 from support.needs import need_program
 
 from codegem_jupyter.errors import ToolError
-from codegem_jupyter.workspace import grep
+from codegem_jupyter.tools.search import grep
 
 
 @pytest.fixture(params=["ripgrep", "python"])

@@ -2,17 +2,17 @@ import json
 
 import pytest
 
-from codegem_jupyter.agent.prompt import SYSTEM
+from codegem_jupyter.agent.context.system_prompt import SYSTEM
 from codegem_jupyter.errors import ToolError
 from codegem_jupyter.messages import ToolCall
 from codegem_jupyter.settings import Settings
 from codegem_jupyter.tools.toolbox import Toolbox
-from codegem_jupyter.workspace.workspace import Workspace
+from codegem_jupyter.workspace.context import TurnContext
 
 
 @pytest.fixture
 async def toolbox(project):
-    tools = await Toolbox.open(Workspace(project, Settings()))
+    tools = await Toolbox.open(TurnContext(project, project, Settings()))
     yield tools
     await tools.aclose()
 

@@ -12,8 +12,8 @@ from support.toolsets import eventually, stdio_server
 
 from codegem_jupyter import Agent, CodeGemError
 from codegem_jupyter.agent.approvals import DENY, ONCE
-from codegem_jupyter.agent.background import attend
-from codegem_jupyter.agent.host import Prompt
+from codegem_jupyter.agent.background import run_blocking
+from codegem_jupyter.agent.prompt import Prompt
 from codegem_jupyter.agent.user import Console
 
 pytestmark = pytest.mark.usefixtures("project")
@@ -60,7 +60,7 @@ def test_each_call_is_shown_and_asked(recording, site):
     with Agent(
         recording({"Go": steps}), mcp_servers=servers, toolsets=["web"], searxng_url=site.url
     ) as agent:
-        turn = attend(lambda user: agent.take_turn(Prompt("Go"), user), user)
+        turn = run_blocking(lambda user: agent.take_turn(Prompt("Go"), user), user)
     assert user.asked == ['shop: echo {"item": "thé"}', "Search 127.0.0.1 for: tea"]
     assert [row["failed"] for row in turn.call_rows] == [False, True]
     assert not site.visits

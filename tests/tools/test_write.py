@@ -5,7 +5,7 @@ import pytest
 from support.file_tools import room_for
 
 from codegem_jupyter.errors import ToolError
-from codegem_jupyter.workspace.files import replace_file
+from codegem_jupyter.files import replace_file
 
 
 async def test_new_file_gets_exactly_the_content_and_its_folders(file_tools, project):
@@ -59,7 +59,7 @@ async def test_own_changes_count_as_seen_until_reads_are_forgotten(file_tools):
     await file_tools.write("f", "a")
     await file_tools.edit("f", "a", "b")
     await file_tools.write("f", "c")
-    file_tools.workspace.forget_reads()
+    file_tools.context.reads.clear()
     await file_tools.edit("f", "c", "d")
     with pytest.raises(ToolError, match="have not read"):
         await file_tools.write("f", "e")
@@ -105,10 +105,10 @@ async def test_a_failed_write_is_reported_and_not_recorded(file_tools, project, 
     def full(path, data):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-    monkeypatch.setattr("codegem_jupyter.workspace.files.replace_file", full)
+    monkeypatch.setattr("codegem_jupyter.files.replace_file", full)
     with pytest.raises(ToolError, match="No space left"):
         await file_tools.write("f", "x")
-    assert file_tools.workspace.undo.changed("turn") == []
+    assert file_tools.context.undo.changed() == []
 
 
 async def test_without_room_for_the_undo_copy_nothing_is_changed(file_tools, project):

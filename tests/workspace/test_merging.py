@@ -3,7 +3,7 @@ import random
 import pytest
 
 from codegem_jupyter.errors import ToolError
-from codegem_jupyter.workspace.host import Cell
+from codegem_jupyter.notebook.cells import Cell
 from codegem_jupyter.workspace.merging import merge_cells, merge_python
 
 MODULE = '''\

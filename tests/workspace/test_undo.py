@@ -21,8 +21,8 @@ from support.file_tools import (
 
 from codegem_jupyter.errors import CodeGemError, ToolError
 from codegem_jupyter.folders import state_folder
+from codegem_jupyter.notebook.cells import Cell
 from codegem_jupyter.workspace import undo_store
-from codegem_jupyter.workspace.host import Cell
 
 
 @pytest.fixture
@@ -44,18 +44,16 @@ async def test_undo_after_a_restart_spares_the_users_changes(file_tools, project
     (project / "new/notes.txt").write_text("mine")
 
     restarted = FileTools(project)
-    undo = restarted.workspace.undo
-    assert undo.changed("turn") == [project / "a.txt", project / "b.txt", project / "new/deep/c.txt"]
-    assert restarted.workspace.diff("turn").startswith(
-        "--- a/a.txt\n+++ b/a.txt\n@@ -1,1 +1,1 @@\n-one\n+three\n"
-    )
-    assert not undo.is_undone("turn")
+    undo = restarted.context.undo
+    assert undo.changed() == [project / "a.txt", project / "b.txt", project / "new/deep/c.txt"]
+    assert restarted.diff("turn").startswith("--- a/a.txt\n+++ b/a.txt\n@@ -1,1 +1,1 @@\n-one\n+three\n")
+    assert not undo.is_undone()
     report = await restarted.undo()
     assert report.restored == [project / "a.txt", project / "new/deep/c.txt"]
     assert [conflict.path for conflict in report.conflicts] == [project / "b.txt"]
     assert contents(project) == {"a.txt": "one\n", "b.txt": "mine", "notes.txt": "mine"}
     assert not (project / "new/deep").exists()
-    assert undo.is_undone("turn")
+    assert undo.is_undone()
 
 
 async def test_turn_by_turn_and_never_twice(file_tools, project):
@@ -75,7 +73,7 @@ async def test_a_change_between_two_writes_survives(file_tools, project):
     await file_tools.write("a.txt", "first\n")
     (project / "a.txt").write_text("first\nmine\n")
     await file_tools.edit("a.txt", "", "second\n")
-    assert "+mine" not in file_tools.workspace.diff("turn")
+    assert "+mine" not in file_tools.diff("turn")
     [conflict] = (await file_tools.undo()).conflicts
     assert "other changes were taken back" in conflict.reason
     assert contents(project) == {"a.txt": "first\nmine\n"}
@@ -101,7 +99,7 @@ async def test_an_unusable_data_folder_stops_writing_but_not_reading(project, mo
     with pytest.raises(ToolError, match="set CODEGEM_HOME"):
         await tools.edit("a.txt", "old", "new")
     assert contents(project) == {"a.txt": "old"}
-    assert tools.workspace.undo.changed("turn") == []
+    assert tools.context.undo.changed() == []
 
 
 async def test_a_turn_can_be_undone_again_after_a_full_disk(file_tools, project):
@@ -110,7 +108,7 @@ async def test_a_turn_can_be_undone_again_after_a_full_disk(file_tools, project)
     with room_for(100):
         [conflict] = (await file_tools.undo()).conflicts
     assert "undo again" in conflict.reason
-    assert (contents(project), file_tools.workspace.undo.is_undone("turn")) == ({"a.txt": "new"}, False)
+    assert (contents(project), file_tools.context.undo.is_undone()) == ({"a.txt": "new"}, False)
     await file_tools.undo()
     assert contents(project) == {"a.txt": "old " * 100}
 
@@ -124,12 +122,12 @@ async def test_a_notebook_gets_its_outputs_back_once_it_is_closed(file_tools, pr
     path = save_notebook(project / "n.ipynb", code_cell("a", "x = 1", printed("value")))
     before = path.read_bytes()
     await file_tools.edit("n.ipynb", "1", "2")
-    assert file_tools.workspace.diff("turn").endswith(" # %% [a]\n-x = 1\n+x = 2\n")
-    file_tools.workspace.editor = MemoryEditor(path, [Cell("a", "code", "x = 2")])
-    file_tools.workspace.editor.running = project / "other.ipynb"
+    assert file_tools.diff("turn").endswith(" # %% [a]\n-x = 1\n+x = 2\n")
+    file_tools.use(editor=MemoryEditor(path, [Cell("a", "code", "x = 2")]))
+    file_tools.context.editor.running = project / "other.ipynb"
     assert "Close it" in (await file_tools.undo()).conflicts[0].reason
-    assert not file_tools.workspace.undo.is_undone("turn")
-    file_tools.workspace.editor = None
+    assert not file_tools.context.undo.is_undone()
+    file_tools.use(editor=None)
     await file_tools.undo()
     assert path.read_bytes() == before
 
@@ -137,8 +135,8 @@ async def test_a_notebook_gets_its_outputs_back_once_it_is_closed(file_tools, pr
 @pytest.fixture
 def editor(file_tools, project):
     cells = [Cell(name, "code", f"{name} = 1") for name in "abc"]
-    file_tools.workspace.editor = MemoryEditor(project / "n.ipynb", cells)
-    return file_tools.workspace.editor
+    file_tools.use(editor=MemoryEditor(project / "n.ipynb", cells))
+    return file_tools.context.editor
 
 
 async def test_live_cells_are_restored_except_those_that_the_user_touched(file_tools, editor):
@@ -146,7 +144,7 @@ async def test_live_cells_are_restored_except_those_that_the_user_touched(file_t
     await file_tools.edit("n.ipynb", "# %% [b]\nb = 1\n", "")
     await file_tools.edit("n.ipynb", "", "d = 1\n# %%\ne = 1")
     editor.type_into(touched := editor.held[-1].id, "e = 'mine'")
-    assert "-b = 1\n" in file_tools.workspace.diff("turn")
+    assert "-b = 1\n" in file_tools.diff("turn")
     for _ in range(2):
         [conflict] = (await file_tools.undo()).conflicts
         assert touched in conflict.reason
@@ -156,7 +154,7 @@ async def test_live_cells_are_restored_except_those_that_the_user_touched(file_t
 async def test_live_changes_are_undone_in_the_file_after_the_editor_has_closed(file_tools, editor):
     await file_tools.edit("n.ipynb", "a = 1", "a = 2\n# %%\nnew")
     path = save_notebook(editor.running, *(code_cell(cell.id, cell.source) for cell in editor.held))
-    file_tools.workspace.editor = None
+    file_tools.use(editor=None)
     assert (await file_tools.undo()).restored == [path]
     assert saved_sources(path) == ["a = 1", "b = 1", "c = 1"]
 
@@ -189,7 +187,7 @@ async def test_format_1_is_still_understood(file_tools, project, sample):
     assert (contents(project), saved_sources(sample)) == ({"rate.txt": "rate = 1\n"}, ["x = 1"])
 
 
-@pytest.mark.parametrize(("record", "message"), [({"version": 2}, "newer"), ({"version": 1}, "damaged")])
+@pytest.mark.parametrize(("record", "message"), [({"version": 2}, "Upgrade"), ({"version": 1}, "damaged")])
 async def test_a_newer_or_damaged_record_is_refused_untouched(
     file_tools, project, sample, turn_folder, record, message
 ):

@@ -6,23 +6,8 @@ from support.needs import need_program
 from codegem_jupyter.workspace.walk import walk
 
 NAMES = ["a", "b.py", "ab", "c d", "[x]", "#n", "!n"]
-GLOBS = [
-    "a",
-    "b.py",
-    "ab",
-    "*",
-    "**",
-    "*.py",
-    "a*",
-    "?b",
-    "[a-c]",
-    "[!a]*",
-    "c d",
-    r"\[x]",
-    r"\#n",
-    r"\!n",
-    "*b*",
-]
+GLOBS = ["a", "b.py", "ab", "*", "**", "*.py", "a*", "?b", "[a-c]", "[!a]*", "c d"]
+GLOBS += [r"\[x]", r"\#n", r"\!n", "*b*"]
 
 
 def names(root, start=None, **options):

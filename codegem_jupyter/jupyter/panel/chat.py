@@ -1,21 +1,21 @@
 """The panel's state in the kernel. Views send it actions, and it sends them updates; both have a `kind`."""
 
 import _thread
-import functools
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 
 from codegem_jupyter.agent.background import Job
-from codegem_jupyter.commands.parsing import Order
+from codegem_jupyter.agent.user import User
+from codegem_jupyter.commands.parsing import CommandLine
 from codegem_jupyter.errors import CodeGemError
 from codegem_jupyter.events import Event, Replied, TurnFinished, TurnStarted
-from codegem_jupyter.jupyter.assistant import Assistant
-from codegem_jupyter.jupyter.panel import orders
+from codegem_jupyter.jupyter.panel import actions
 from codegem_jupyter.jupyter.panel.entry import Entry
-from codegem_jupyter.jupyter.panel.errand import Errand, explained
 from codegem_jupyter.jupyter.panel.feed import Feed
 from codegem_jupyter.jupyter.panel.status import Status
-from codegem_jupyter.jupyter.warming import warm_soon
+from codegem_jupyter.jupyter.panel.task import PanelTask, explained
+from codegem_jupyter.jupyter.standby import warm_soon
+from codegem_jupyter.jupyter.state import KernelState
 from codegem_jupyter.messages import Image, JSONObject
 
 # Tells the events of the panel's own turn from those of a cell's.
@@ -25,20 +25,20 @@ _own_entry: ContextVar[Entry | None] = ContextVar("own_entry", default=None)
 class Chat:
     """Only `receive` may be called from any thread; the rest runs on the agents' one."""
 
-    def __init__(self, assistant: Assistant) -> None:
+    def __init__(self, state: KernelState) -> None:
         self.views: list[Callable[[JSONObject], None]] = []
-        self._assistant = assistant
+        self._state = state
         self._feed = Feed(self._send)
-        self._status = Status(assistant)
+        self._status = Status(state)
         self._status_shown: JSONObject = {}
-        self._errand: Errand | None = None
-        assistant.on_event.append(self._overhear)
-        assistant.on_change.append(self._refresh)
+        self._task: PanelTask | None = None
+        state.pool.on_event.append(self._overhear)
+        state.pool.on_change.append(self._refresh)
         # `%config` and `%cd` announce nothing.
-        assistant.shell.events.register("post_run_cell", lambda _result: self.receive({"kind": "refresh"}))
+        state.shell.events.register("post_run_cell", lambda _result: self.receive({"kind": "refresh"}))
 
     def receive(self, action: JSONObject) -> Job[None]:
-        return Job(self._handle(action))
+        return Job(self._handle(action)).start()
 
     async def _handle(self, action: JSONObject) -> None:
         try:
@@ -55,68 +55,68 @@ class Chat:
             case {"kind": "menu", "view": view, "topic": topic}:
                 from codegem_jupyter.jupyter.panel.menus import menu
 
-                items = await menu(topic, self._assistant, Errand(Entry(""), self._feed))
+                items = await menu(topic, self._state, User())
                 self._send({"kind": "menu", "view": view, "topic": topic, "items": items})
-            case {"kind": "answer", "question": question, "option": option} if self._errand:
-                self._errand.answer(question, option)
+            case {"kind": "answer", "question": question, "option": option} if self._task:
+                self._task.answer(question, option)
             case {"kind": "insert", "source": source}:
-                await orders.insert_cell(self._assistant, source)
+                await actions.insert_cell(self._state, source)
             case {"kind": "stop"}:
                 self._stop()
             case {"kind": "typing"}:
-                warm_soon(self._assistant.shell)
+                warm_soon(self._state)
             case {"kind": "refresh"}:
                 self._refresh()
             case {"kind": "send" | "command" | "undo" | "new" | "mode"}:
                 await self._when_idle(action)
 
     async def _when_idle(self, action: JSONObject) -> None:
-        assistant = self._assistant
-        if self._errand or assistant.busy:
+        state = self._state
+        if self._task or state.pool.busy:
             raise CodeGemError("CodeGem is still working. Wait for it, or stop it.")
         match action:
             case {"kind": "send", "text": text}:
                 images = [Image(**image) for image in action.get("images", ())]
                 await self._run(
-                    Entry(text, images), lambda: orders.typed(assistant, text, images, action.get("cell"))
+                    Entry(text, images), lambda: actions.parsed(state, text, images, action.get("cell"))
                 )
             case {"kind": "command", "name": name, "argument": argument}:
-                await self._run_command(orders.command(name, argument))
+                await self._run_command(actions.command(name, argument))
             case {"kind": "undo", "entry": entry_id}:
                 await self._undo(entry_id)
             case {"kind": "new"}:
-                assistant.switch()
+                state.pool.switch()
             case {"kind": "mode", "mode": mode}:
-                assistant.config["mode"] = assistant.settings(mode=mode).mode
-                assistant.changed()
+                state.config["mode"] = state.pool.settings(mode=mode).mode
+                state.pool.changed()
 
     async def _undo(self, entry_id: str) -> None:
         for entry in [each for each in self._feed.entries if each.id == entry_id and each.turn]:
-            await self._run_command(orders.command("undo", turn=entry.turn))
+            await self._run_command(actions.command("undo", turn=entry.turn))
             entry.undoable = bool(entry.turn and entry.turn.undoable)
             self._feed.update(entry)
 
-    async def _run_command(self, order: Order) -> None:
-        async def ready() -> Order:
-            return order
+    async def _run_command(self, typed: CommandLine) -> None:
+        async def ready() -> CommandLine:
+            return typed
 
-        await self._run(Entry(f"/{order.command.name} {order.argument}".strip()), ready)
+        await self._run(Entry(f"/{typed.command.name} {typed.argument}".strip()), ready)
 
-    async def _run(self, entry: Entry, order: Callable[[], Awaitable[Order]]) -> None:
+    async def _run(self, entry: Entry, typed: Callable[[], Awaitable[CommandLine]]) -> None:
         _own_entry.set(entry)
-        self._errand = Errand(entry, self._feed)
+        self._task = PanelTask(entry, self._feed, self._state)
         try:
             self._refresh()
             self._feed.add(entry)
-            await self._errand.run(self._assistant, order)
+            await self._task.run(typed)
         finally:
-            self._errand = None
+            self._task = None
             self._refresh()
 
     def _stop(self) -> None:
-        if self._errand and self._errand.task:
-            self._errand.task.cancel()
-        elif self._assistant.editor.in_magic:
+        if self._task and self._task.task:
+            self._task.task.cancel()
+        elif self._state.editor.in_magic:
             _thread.interrupt_main()
 
     def _overhear(self, event: Event) -> None:
@@ -124,13 +124,13 @@ class Chat:
         own = _own_entry.get()
         if isinstance(event, TurnStarted):
             if own:
-                own.turn = self._assistant.current.turns[-1]
+                own.turn = self._state.pool.current.turns[-1]
         elif not own:
-            self._mirror(event)
+            self._show_cell_turn(event)
         if isinstance(event, TurnStarted | Replied):
             self._refresh()
 
-    def _mirror(self, event: Event) -> None:
+    def _show_cell_turn(self, event: Event) -> None:
         """Show a cell's turn as it runs."""
         for entry in self._feed.working:
             if entry.turn:
@@ -140,14 +140,14 @@ class Chat:
                 self._feed.update_soon(entry)
 
     def _refresh(self) -> None:
-        """Bring the views up to date with the assistant. A cell's turn calls this too, so it never raises."""
+        """Bring the views up to date with the state. A cell's turn calls this too, so it never raises."""
         try:
-            self._feed.follow(self._assistant.current)
+            self._feed.follow(self._state.pool.current)
             self._feed.recheck_undo()
             status = self._status.read()
         except CodeGemError as error:
             status = {"problem": str(error)}
-        status["working"] = bool(self._errand or self._assistant.busy)
+        status["working"] = bool(self._task or self._state.pool.busy)
         if status != self._status_shown:
             self._status_shown = status
             self._send({"kind": "status", **status})
@@ -155,8 +155,3 @@ class Chat:
     def _send(self, update: JSONObject) -> None:
         for view in self.views:
             view(update)
-
-
-@functools.cache
-def chat_for(assistant: Assistant) -> Chat:
-    return Chat(assistant)

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 from codegem_jupyter.agent.turn import Turn
 from codegem_jupyter.agent.user import Question
-from codegem_jupyter.jupyter.blocks import Asked, Block
-from codegem_jupyter.jupyter.transcript import Transcript
+from codegem_jupyter.jupyter.output.blocks import Asked, Block
+from codegem_jupyter.jupyter.output.transcript import Transcript
 from codegem_jupyter.messages import Image, JSONObject
 
 ENDINGS = {"done": "", "stopped": "Stopped.", "failed": "This turn failed."}

@@ -5,14 +5,13 @@ from typing import get_args
 from codegem_jupyter.agent.user import User
 from codegem_jupyter.commands import conversations
 from codegem_jupyter.commands.table import Front, commands_in
-from codegem_jupyter.jupyter.assistant import Assistant
-from codegem_jupyter.jupyter.completion import mentions
-from codegem_jupyter.jupyter.panel.status import model_of
+from codegem_jupyter.jupyter.shell.completion import mentions
+from codegem_jupyter.jupyter.state import KernelState
 from codegem_jupyter.messages import JSONObject
-from codegem_jupyter.models.discovery import list_models
+from codegem_jupyter.models.setup.discovery import list_models
 from codegem_jupyter.settings import Mode
 from codegem_jupyter.text import counted
-from codegem_jupyter.workspace.variables import describe
+from codegem_jupyter.variables import describe
 
 MOST_COMPLETIONS = 30
 MODES = {
@@ -22,35 +21,35 @@ MODES = {
 }
 
 
-async def menu(topic: str, assistant: Assistant, user: User) -> list[JSONObject]:
+async def menu(topic: str, state: KernelState, user: User) -> list[JSONObject]:
     """`topic` is the name of a picker, or the word being typed."""
     if topic == "model":
-        return await _models(assistant)
+        return await _models(state)
     if topic == "mode":
-        return _modes(assistant)
+        return _modes(state)
     if topic == "conversation":
-        return await _conversations(assistant, user)
-    return _commands(topic[1:]) if topic.startswith("/") else _mentions(topic[1:], assistant)
+        return await _conversations(state, user)
+    return _commands(topic[1:]) if topic.startswith("/") else _mentions(topic[1:], state)
 
 
-async def _models(assistant: Assistant) -> list[JSONObject]:
-    current = model_of(assistant)
+async def _models(state: KernelState) -> list[JSONObject]:
+    current = state.pool.model
     found = [
         _choice(row.model, row.location, _command("use", row.model), row.model == current)
-        for row in await list_models(assistant.settings())
+        for row in await list_models(state.pool.settings())
     ]
     return [*found, _choice("Is yours missing?", "Check keys and local servers", _command("doctor"))]
 
 
-def _modes(assistant: Assistant) -> list[JSONObject]:
-    current = assistant.settings().mode
+def _modes(state: KernelState) -> list[JSONObject]:
+    current = state.pool.settings().mode
     return [
         _choice(mode, MODES[mode], {"kind": "mode", "mode": mode}, mode == current) for mode in get_args(Mode)
     ]
 
 
-async def _conversations(assistant: Assistant, user: User) -> list[JSONObject]:
-    table = await conversations.sessions(assistant, user)
+async def _conversations(state: KernelState, user: User) -> list[JSONObject]:
+    table = await conversations.sessions(state.pool, user)
     rows = [dict(zip(table.columns, row, strict=True)) for row in table.rows]
     return [
         _choice(
@@ -75,8 +74,8 @@ def _commands(start: str) -> list[JSONObject]:
     ]
 
 
-def _mentions(start: str, assistant: Assistant) -> list[JSONObject]:
-    variables = assistant.namespace.variables()
+def _mentions(start: str, state: KernelState) -> list[JSONObject]:
+    variables = state.namespace.variables()
     return [
         {
             "label": name,

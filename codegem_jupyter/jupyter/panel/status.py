@@ -2,29 +2,23 @@
 
 from codegem_jupyter.agent import Agent
 from codegem_jupyter.agent.turn import Turn
-from codegem_jupyter.jupyter.assistant import Assistant
+from codegem_jupyter.jupyter.state import KernelState
 from codegem_jupyter.messages import JSONObject
-from codegem_jupyter.models.choice import remembered_model
 from codegem_jupyter.sessions.turn_record import TurnRecord
 from codegem_jupyter.text import one_line
-
-
-def model_of(assistant: Assistant) -> str:
-    """The model that the next prompt goes to; empty where that is still open."""
-    return assistant.settings().model or assistant.current.model or remembered_model(assistant.root)
 
 
 class Status:
     """Read several times a turn, so the whole conversation is gone through only when a turn has begun."""
 
-    def __init__(self, assistant: Assistant) -> None:
-        self._assistant = assistant
+    def __init__(self, state: KernelState) -> None:
+        self._state = state
         self._head: TurnRecord | None = None
         self._turns: list[Turn] = []
         self._earlier_costs: dict[str, float | None] = {}  # on all branches, since all were paid for
 
     def read(self) -> JSONObject:
-        agent = self._assistant.current
+        agent = self._state.pool.current
         if agent.conversation.head is not self._head:
             self._take_stock(agent)
         turns = self._turns
@@ -32,12 +26,12 @@ class Status:
         costs = [*self._earlier_costs.values(), *(turn.cost for turn in turns[-1:])]
         return {
             "title": one_line(turns[0].prompt, 80) if turns else "",
-            "model": model_of(self._assistant),
-            "mode": self._assistant.settings().mode,
+            "model": self._state.pool.model,
+            "mode": self._state.pool.settings().mode,
             "tokens": last_reply.context_tokens if last_reply else 0,
             "window": agent.window_tokens,
             "cost": None if None in costs else sum(filter(None, costs)),
-            "linked": self._assistant.editor.link is not None,
+            "linked": self._state.editor.link is not None,
         }
 
     def _take_stock(self, agent: Agent) -> None:

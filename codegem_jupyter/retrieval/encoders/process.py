@@ -2,32 +2,25 @@
 
 import json
 import os
-import subprocess
 import sys
-from contextlib import suppress
 from importlib.util import find_spec
+from io import TextIOWrapper
 from pathlib import Path
+from subprocess import PIPE
 from typing import Any
 
 from numpy.typing import ArrayLike
 
 from codegem_jupyter.errors import CodeGemError, missing_extra
 from codegem_jupyter.folders import data_folder, make_private
+from codegem_jupyter.processes.process import Process
 from codegem_jupyter.retrieval.encoders.base import Batch, Encoder
+from codegem_jupyter.secrets import child_environment
 from codegem_jupyter.settings import Settings
-from codegem_jupyter.workspace.secrets import child_environment
 
 WEIGHT_FILES = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin")
-WORKER_VARIABLES = {
-    "HF_HUB_DISABLE_TELEMETRY": "1",
-    # On a busy machine, OpenMP's threads would otherwise spend their turns spinning for one another.
-    "GOMP_SPINCOUNT": "10000",
-    # Every batch has a size of its own. Without these, kernels and freed blocks of each size pile up.
-    "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "64",
-    "LRU_CACHE_CAPACITY": "32",  # PyTorch's own cache of oneDNN's kernels
-    "MALLOC_MMAP_THRESHOLD_": str(5 << 20),
-    "MALLOC_TRIM_THRESHOLD_": str(32 << 20),
-}
+# On a busy machine, OpenMP's threads would otherwise spend their turns spinning for one another.
+WORKER_VARIABLES = {"HF_HUB_DISABLE_TELEMETRY": "1", "GOMP_SPINCOUNT": "10000"}
 
 
 class ProcessEncoder(Encoder):
@@ -35,7 +28,7 @@ class ProcessEncoder(Encoder):
         full_name = model if "/" in model or os.sep in model else f"sentence-transformers/{model}"
         super().__init__(os.path.expanduser(full_name), settings)  # noqa: PTH111
         self._device = settings.embedding_device
-        self._worker: subprocess.Popen[bytes] | None = None
+        self._worker: Process | None = None
 
     def check_installed(self) -> None:
         if not (find_spec("sentence_transformers") and find_spec("torch")):
@@ -64,19 +57,15 @@ class ProcessEncoder(Encoder):
         super().close()
         if worker := self._worker:
             self._worker = None
-            worker.kill()
-            with suppress(OSError), worker:  # closes the pipes, and waits
-                pass
+            worker.end()
 
     def _ask(self, request: object) -> Any:
-        if self._worker and self._worker.poll() is not None:
+        if self._worker and not self._worker.is_running:
             self.close()
-        worker = self._worker = self._worker or self._start()
-        assert worker.stdin and worker.stdout  # noqa: PT018
+        self._worker = self._worker or self._start()
         try:
-            worker.stdin.write(json.dumps(request).encode() + b"\n")
-            worker.stdin.flush()
-            reply = json.loads(worker.stdout.readline())
+            print(json.dumps(request), file=self._requests, flush=True)
+            reply = json.loads(self._replies.readline())
         except (OSError, ValueError):
             reply = {"error": "its process ended, perhaps for lack of memory"}
         if "error" in reply:
@@ -87,14 +76,11 @@ class ProcessEncoder(Encoder):
             )
         return reply["vectors"]
 
-    def _start(self) -> "subprocess.Popen[bytes]":
-        arguments = (os.getpid(), self.model, self._device, self.dimensions)
-        return subprocess.Popen(
-            [sys.executable, "-P", "-m", "codegem_jupyter.retrieval.encoders.worker", *map(str, arguments)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            cwd=make_private(data_folder()),  # in the project, a folder could pose as the model
-            env=WORKER_VARIABLES | child_environment(),
-            process_group=0 if os.name == "posix" else None,  # out of reach of the kernel's interrupts
+    def _start(self) -> Process:
+        command = [sys.executable, "-P", "-m", f"{__package__}.worker", self.model, self._device]
+        folder = make_private(data_folder())  # in the project, a folder could pose as the model
+        worker = Process(
+            [*command, str(self.dimensions)], folder, WORKER_VARIABLES | child_environment(), stdin=PIPE
         )
+        self._requests, self._replies = TextIOWrapper(worker.stdin), TextIOWrapper(worker.stdout)
+        return worker

@@ -7,7 +7,7 @@ import httpx
 from numpy.typing import ArrayLike
 
 from codegem_jupyter.errors import CodeGemError
-from codegem_jupyter.models.services import find_service, is_cloud_tag, is_loopback
+from codegem_jupyter.models.providers import find_provider, is_cloud_tag, is_loopback
 from codegem_jupyter.retrieval.encoders.base import Batch, Encoder, is_gemma, prompts
 from codegem_jupyter.settings import Settings
 
@@ -16,7 +16,7 @@ TIMEOUT_SECONDS = 300  # a first request may wait for the server to load its mod
 
 class ServerEncoder(Encoder):
     def __init__(self, model: str, settings: Settings, provider: str) -> None:
-        self._url = find_service(provider).urls(settings.embedding_url)[0]
+        self._url = find_provider(provider).urls(settings.embedding_url)[0]
         address = urlsplit(self._url)
         self._address = address.netloc.rpartition("@")[2]  # without a password
         if not is_loopback(self._url):

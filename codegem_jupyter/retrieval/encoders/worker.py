@@ -1,10 +1,9 @@
-"""The encoder's process: `python -m … PARENT MODEL DEVICE DIMENSIONS`. It answers JSON lines."""
+"""The encoder's process: `python -m … MODEL DEVICE DIMENSIONS`. It answers JSON lines."""
 
 import json
 import os
 import sys
-import threading
-import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,31 +13,61 @@ if TYPE_CHECKING:
     import torch
 
 NICENESS = 10
+LONGEST_TEXT = 512  # tokens
+TOKENS_A_PASS = {"cpu": 256, "mps": 2048, "cuda": 4096}  # padding included
+
+Encode = Callable[[Batch], Any]
 
 
-class Model:
-    def __init__(self, name: str, device: "torch.device", offline: bool) -> None:
-        import torch
-        from sentence_transformers import SentenceTransformer
+def open_gemma(name: str, device: "torch.device", offline: bool) -> Encode:
+    """Just the text tower: Sentence Transformers would build a video processor, which needs torchvision."""
+    import torch
+    from transformers import AutoModel, AutoTokenizer
 
-        from codegem_jupyter.retrieval.encoders import gemma
-        from codegem_jupyter.retrieval.encoders.linear import fastest_dtype
+    # Never float16, in which Gemma overflows.
+    processor: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
+    has_bfloat16 = {
+        "cpu": processor.get("avx512_bf16"),
+        "cuda": device.type == "cuda" and torch.cuda.is_bf16_supported(False),
+    }
+    dtype = torch.bfloat16 if has_bfloat16.get(device.type) else torch.float32
+    tokenizer = AutoTokenizer.from_pretrained(name, local_files_only=offline, split_special_tokens=True)
+    parts: dict[str, Any] = {"vision_config": None, "audio_config": None}
+    network = AutoModel.from_pretrained(name, local_files_only=offline, dtype=dtype, **parts).to(device)
 
-        if folder := gemma.find_folder(name, offline):
-            tower = gemma.TextTower(folder, device, fastest_dtype(device))
-            self._model = SentenceTransformer(modules=[tower], device=str(device))
-        else:
-            self._model = SentenceTransformer(
-                name, device=str(device), local_files_only=offline, model_kwargs={"dtype": torch.float32}
+    @torch.inference_mode()
+    def encode(batch: Batch) -> Any:
+        texts = tokenizer(prompts(batch, True), truncation=True, max_length=LONGEST_TEXT)["input_ids"]
+        waiting = sorted(range(len(texts)), key=lambda at: -len(texts[at]))
+        vectors: dict[int, torch.Tensor] = {}
+        while waiting:
+            count = max(TOKENS_A_PASS[device.type] // len(texts[waiting[0]]), 1)
+            chosen, waiting = waiting[:count], waiting[count:]
+            tokens = tokenizer.pad({"input_ids": [texts[at] for at in chosen]}, return_tensors="pt").to(
+                device
             )
-        self._is_gemma = bool(folder) or is_gemma(name)
+            states = network(**tokens).last_hidden_state.float() * tokens["attention_mask"][..., None]
+            vectors.update(zip(chosen, states.sum(1), strict=True))
+        return torch.stack([vectors[at] for at in range(len(texts))])
 
-    def encode(self, batch: Batch) -> Any:
-        texts = prompts(batch, self._is_gemma)
-        if self._is_gemma:
-            return self._model.encode(texts, prompt="", batch_size=len(texts))
-        encode = self._model.encode_query if isinstance(batch[0], str) else self._model.encode_document
-        return encode(texts)
+    return encode
+
+
+def open_other(name: str, device: "torch.device", offline: bool) -> Encode:
+    from sentence_transformers import SentenceTransformer
+
+    model = SentenceTransformer(
+        name, device=str(device), local_files_only=offline, model_kwargs={"dtype": "float32"}
+    )
+
+    def encode(batch: Batch) -> Any:
+        if is_gemma(name):
+            return model.encode(prompts(batch, True), prompt="")
+        return (model.encode_query if isinstance(batch[0], str) else model.encode_document)(
+            prompts(batch, False)
+        )
+
+    return encode
 
 
 def choose_device(name: str) -> "torch.device":
@@ -52,34 +81,28 @@ def choose_device(name: str) -> "torch.device":
     return torch.device(name)
 
 
-def load(name: str, device: "torch.device", may_download: bool) -> Model:
+def load(name: str, device: "torch.device", may_download: bool) -> Encode:
+    opener = open_gemma if "embeddinggemma-2" in name.lower() else open_other
     try:
-        return Model(name, device, offline=True)
-    except OSError:
+        return opener(name, device, True)
+    except (OSError, ValueError):
         if not may_download or Path(name).is_absolute():
             raise
-    return Model(name, device, offline=False)
+    return opener(name, device, False)
 
 
-def exit_with_parent(parent: int) -> None:
-    """The end of the input is not enough: it is not read during work, and the parent's forks keep it open."""
-    while os.getppid() == parent:
-        time.sleep(0.2)
-    os._exit(0)
-
-
-def main(parent: str, name: str, device: str, dimensions: str) -> None:
+def main(name: str, device: str, dimensions: str) -> None:
     if sys.platform != "win32":
-        threading.Thread(target=exit_with_parent, args=[int(parent)], daemon=True).start()
         os.nice(NICENESS)
     replies = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)  # libraries print
+    for stream in (1, 2):  # libraries print
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
     model = None
     for request in map(json.loads, sys.stdin):
         try:
             model = model or load(name, choose_device(device), request["may_download"])
             batch = request["batch"]
-            reply = {"vectors": model.encode(batch)[:, : int(dimensions)].tolist() if batch else []}
+            reply = {"vectors": model(batch)[:, : int(dimensions)].tolist() if batch else []}
         except Exception as error:  # noqa: BLE001 - the parent explains it to the user
             reply = {"error": (str(error).strip() or repr(error)).splitlines()[0].rstrip(".")}
         print(json.dumps(reply), file=replies, flush=True)

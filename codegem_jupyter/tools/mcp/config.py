@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from codegem_jupyter.errors import CodeGemError, unknown
-from codegem_jupyter.models.services import is_loopback
+from codegem_jupyter.models.providers import is_loopback
 from codegem_jupyter.tools.urls import is_web_address
 
 _KEYS = {"command": ("command", "args", "env", "tools"), "url": ("url", "headers", "auth", "tools")}

@@ -7,7 +7,7 @@ from typing import Any
 import httpx2
 
 from codegem_jupyter.errors import CodeGemError
-from codegem_jupyter.models.vertex import refreshed_credentials
+from codegem_jupyter.models.protocols.vertex import refreshed_credentials
 
 
 class CredentialsError(CodeGemError, httpx2.RequestError):

@@ -16,11 +16,11 @@ from mcp.client.streamable_http import streamable_http_client
 
 from codegem_jupyter.errors import CodeGemError, ToolError
 from codegem_jupyter.messages import JSONObject
-from codegem_jupyter.models.services import is_loopback
+from codegem_jupyter.models.providers import is_loopback
 from codegem_jupyter.tools.mcp.config import ServerConfig
 from codegem_jupyter.tools.mcp.google import CredentialsError, GoogleAuth
 from codegem_jupyter.tools.resident import Resident
-from codegem_jupyter.workspace.workspace import Workspace
+from codegem_jupyter.workspace.context import TurnContext
 
 T = TypeVar("T")
 
@@ -33,10 +33,10 @@ for _logger in ("mcp", "client"):
 
 
 class Server:
-    def __init__(self, config: ServerConfig, workspace: Workspace) -> None:
+    def __init__(self, config: ServerConfig, context: TurnContext) -> None:
         self.config = config
-        self._workspace = workspace
-        self._folder = workspace.cwd  # a restart must find the same files, wherever the kernel has moved
+        self.context = context
+        self._folder = context.cwd  # a restart must find the same files, wherever the kernel has moved
         self._client = Resident(self._connect)
         self._has_exited: Callable[[], bool] = lambda: False
         self._stderr = tempfile.TemporaryFile("a+", encoding="utf-8", errors="replace")  # noqa: SIM115
@@ -50,14 +50,14 @@ class Server:
 
     def share_secrets(self) -> None:
         """Have the entry's tokens masked in every result. Each turn finds its secrets afresh."""
-        self._workspace.secrets.learn({"url": self.config.url, **self.config.env, **self.config.headers})
+        self.context.secrets.learn({"url": self.config.url, **self.config.env, **self.config.headers})
 
     async def aclose(self) -> None:
         await self._client.aclose()
         self._stderr.close()
 
     async def _ask(self, request: Callable[[Client], Awaitable[T]]) -> T:
-        settings, subject = self._workspace.settings, f"The MCP server {self.config.name!r}"
+        settings, subject = self.context.settings, f"The MCP server {self.config.name!r}"
         if settings.local_only and self.config.url and not is_loopback(self.config.url):
             host = urlsplit(self.config.url).hostname
             raise ToolError(f"{subject} is on {host}, which local_only forbids. Remove it from mcp_servers.")
@@ -74,7 +74,7 @@ class Server:
             )
         except Exception as error:  # noqa: BLE001 (the SDK passes on whatever its transports and parsers raise)
             problem = self._explain(_innermost(error))
-        raise ToolError(self._workspace.secrets.mask(f"{subject} {problem}"))
+        raise ToolError(self.context.secrets.mask(f"{subject} {problem}"))
 
     async def _send(self, request: Callable[[Client], Awaitable[T]]) -> T:
         """A request is repeated only where it cannot have run."""
@@ -106,7 +106,7 @@ class Server:
 
     def _last_words(self) -> str:
         self._stderr.seek(max(0, os.fstat(self._stderr.fileno()).st_size - 65_536))
-        lines = self._workspace.secrets.mask(self._stderr.read()).strip().splitlines()
+        lines = self.context.secrets.mask(self._stderr.read()).strip().splitlines()
         return "It last wrote: " + "\n".join(lines[-3:])[-600:] if lines else ""
 
     @asynccontextmanager

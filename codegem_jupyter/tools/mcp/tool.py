@@ -13,13 +13,14 @@ from codegem_jupyter.tools.mcp.config import ServerConfig
 from codegem_jupyter.tools.mcp.results import outcome_of
 from codegem_jupyter.tools.mcp.schema import Shape, plain_name
 from codegem_jupyter.tools.mcp.server import Server
-from codegem_jupyter.workspace.workspace import Workspace
+from codegem_jupyter.workspace.context import TurnContext
 
 MAX_TOOLS = 128  # of one server
 
 
 class ServerTool(Tool):
     def __init__(self, server: Server, name: str, listed: types.Tool) -> None:
+        super().__init__(server.context)
         self._server = server
         self._name_there = listed.name
         self._shape = Shape.of(listed.input_schema)
@@ -31,7 +32,8 @@ class ServerTool(Tool):
         sent = json.dumps(self._shape.restore(arguments), ensure_ascii=False)
         return Access(Risk.OTHER, f"{self._server.config.name}: {self._name_there} {sent}")
 
-    async def start(self) -> None:
+    def begin_turn(self, context: TurnContext) -> None:
+        self.context = self._server.context = context
         self._server.share_secrets()
 
     async def run(self, /, **arguments: Any) -> Outcome:
@@ -41,10 +43,10 @@ class ServerTool(Tool):
         await self._server.aclose()
 
 
-async def open_servers(workspace: Workspace) -> list[Tool]:
+async def open_servers(context: TurnContext) -> list[Tool]:
     """Start all of the servers at once. If one fails, none is left running."""
-    configs = [ServerConfig.parse(name, entry) for name, entry in workspace.settings.mcp_servers.items()]
-    servers = [Server(config, workspace) for config in configs if config.tools != []]
+    configs = [ServerConfig.parse(name, entry) for name, entry in context.settings.mcp_servers.items()]
+    servers = [Server(config, context) for config in configs if config.tools != []]
     listings = [asyncio.create_task(_tools_of(server)) for server in servers]
     try:
         return [tool for tools in await asyncio.gather(*listings) for tool in tools]

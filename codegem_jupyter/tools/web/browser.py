@@ -17,7 +17,7 @@ from codegem_jupyter.tools.urls import is_web_address
 from codegem_jupyter.tools.web.chromium import LOCAL_HOSTS, fresh_profile
 from codegem_jupyter.tools.web.text import marked, paged
 from codegem_jupyter.tools.web.window import Window, reference
-from codegem_jupyter.workspace.workspace import Workspace
+from codegem_jupyter.workspace.context import TurnContext
 
 # Each action, and the arguments that it cannot do without.
 ACTIONS = {
@@ -55,8 +55,8 @@ def _spec() -> ToolSpec:
 class Browser(Tool):
     spec = _spec()
 
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
+    def __init__(self, context: TurnContext) -> None:
+        super().__init__(context)
         self._resident = Resident(self._launch)
         self._window: Window | None = None
         self._view = ""  # the web page as last read, masked
@@ -82,7 +82,7 @@ class Browser(Tool):
             raise ToolError(f"The action `{action}` needs `{absent[0]}`.")
         if action == "read" and page > 1:
             return Outcome(self._page(page))
-        seconds = self._workspace.settings.command_timeout
+        seconds = self.context.settings.command_timeout
         try:
             async with asyncio.timeout(seconds):
                 return await (self._open(url) if action == "open" else self._act(action, ref, text))
@@ -104,7 +104,7 @@ class Browser(Tool):
     async def _open(self, url: str) -> Outcome:
         if not is_web_address(url):
             raise ToolError("The browser opens only addresses that begin with http:// or https://.")
-        if self._workspace.settings.local_only and urlsplit(url).hostname not in LOCAL_HOSTS:
+        if self.context.settings.local_only and urlsplit(url).hostname not in LOCAL_HOSTS:
             raise ToolError(LOCAL_ONLY)
         window = self._window = await self._usable_window() or await self._resident.get()
         await window.open(url)
@@ -131,12 +131,12 @@ class Browser(Tool):
 
     async def _report(self, window: Window, value: str | None = None) -> Outcome:
         """The web page. After a script: its `value`, and the page only if that has changed."""
-        mask = self._workspace.secrets.mask
+        mask = self.context.secrets.mask
         before, self._view = self._view, mask(await window.read())
         parts = [] if value is None else [f"Value: {mask(value)}"]
         if value is None or self._view != before:
             parts.append(self._view)
-        self._pages = paged("\n\n".join(parts), self._workspace.output_limit)
+        self._pages = paged("\n\n".join(parts), self.context.output_limit)
         if window.blocked:
             notice = (
                 f"{self._view.splitlines()[0]} is a CAPTCHA or a block page. CodeGem does not solve these."
@@ -146,7 +146,7 @@ class Browser(Tool):
 
     async def _screenshot(self, window: Window) -> Outcome:
         view = await window.read()
-        if self._workspace.secrets.mask(view) != view:
+        if self.context.secrets.mask(view) != view:
             raise ToolError("The page shows a secret, which cannot be masked in a picture. Use `read`.")
         picture = Image("image/png", base64.b64encode(await window.screenshot()).decode())
         return Outcome(
@@ -162,10 +162,10 @@ class Browser(Tool):
 
     def _explain(self, error: Error) -> str:
         """Playwright's message may quote the page. Its log says why an element could not be used."""
-        message, _, log = self._workspace.secrets.mask(error.message).partition("Call log:")
+        message, _, log = self.context.secrets.mask(error.message).partition("Call log:")
         obstacles = re.findall(r"- (element is not .*|.*intercepts pointer events)", log)
         lines = [line[:500] for line in message.splitlines()[:1] + obstacles[-1:]]
-        was_refused = self._workspace.settings.local_only and "ERR_NAME_NOT_RESOLVED" in message
+        was_refused = self.context.settings.local_only and "ERR_NAME_NOT_RESOLVED" in message
         return (LOCAL_ONLY if was_refused else "The browser failed.") + "\n" + marked("\n".join(lines))
 
     async def _usable_window(self) -> Window | None:
@@ -179,5 +179,5 @@ class Browser(Tool):
 
     @asynccontextmanager
     async def _launch(self) -> AsyncIterator[Window]:
-        async with fresh_profile(self._workspace.settings) as context:
+        async with fresh_profile(self.context.settings) as context:
             yield Window(context)

@@ -12,8 +12,8 @@ from pathlib import Path
 from playwright.async_api import Browser, BrowserContext, BrowserType, Error, Playwright, async_playwright
 
 from codegem_jupyter.errors import ToolError
+from codegem_jupyter.secrets import child_environment
 from codegem_jupyter.settings import Settings
-from codegem_jupyter.workspace.secrets import child_environment
 
 PROGRAMS = (
     "chromium",

@@ -8,18 +8,18 @@ import httpx
 
 from codegem_jupyter.errors import ToolError
 from codegem_jupyter.messages import JSONObject, ToolSpec
-from codegem_jupyter.models.services import is_loopback
+from codegem_jupyter.models.providers import is_loopback
 from codegem_jupyter.tools.base import Access, Outcome, Risk, Tool, object_schema
 from codegem_jupyter.tools.urls import is_web_address
 from codegem_jupyter.tools.web.text import marked, paged
-from codegem_jupyter.workspace.workspace import Workspace
+from codegem_jupyter.workspace.context import TurnContext
 
 RESULTS = 8
 MAX_FIELD = 300  # characters of a title or a snippet
 
 
 @dataclass(frozen=True)
-class Hit:
+class WebResult:
     title: str
     url: str
     snippet: str
@@ -32,18 +32,18 @@ class WebSearch(Tool):
         object_schema("query", query=("string", "What to search for")),
     )
 
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
+    def __init__(self, context: TurnContext) -> None:
+        super().__init__(context)
         self.example = {"query": "pandas merge_asof tolerance"}
         self.aliases = {"q": "query", "pattern": "query"}
 
     def access(self, arguments: JSONObject) -> Access:
-        server = self._workspace.settings.searxng_url
+        server = self.context.settings.searxng_url
         where = urlsplit(server).hostname if is_web_address(server) else "public search engines"
         return Access(Risk.OTHER, f"Search {where} for: {arguments['query']}")
 
     async def run(self, query: str) -> Outcome:
-        settings = self._workspace.settings
+        settings = self.context.settings
         if settings.local_only:  # a SearXNG server on this machine passes the query on, too
             raise ToolError("A web search sends its query off this machine, which local_only forbids.")
         if not query.strip():
@@ -58,16 +58,16 @@ class WebSearch(Tool):
         if not hits:
             return Outcome("No results. Try other words.")
         listing = "\n".join(self._entry(number, hit) for number, hit in enumerate(hits[:RESULTS], 1))
-        return Outcome(marked(paged(listing, self._workspace.output_limit)[0]))
+        return Outcome(marked(paged(listing, self.context.output_limit)[0]))
 
-    def _entry(self, number: int, hit: Hit) -> str:
+    def _entry(self, number: int, hit: WebResult) -> str:
         title, url, snippet = (
-            " ".join(self._workspace.secrets.mask(text).split()) for text in (hit.title, hit.url, hit.snippet)
+            " ".join(self.context.secrets.mask(text).split()) for text in (hit.title, hit.url, hit.snippet)
         )
         return f"{number}. {title[:MAX_FIELD]}\n   {url}\n   {snippet[:MAX_FIELD]}".rstrip()
 
 
-def _ddgs(query: str) -> list[Hit]:
+def _ddgs(query: str) -> list[WebResult]:
     from ddgs import DDGS
     from ddgs.exceptions import DDGSException
 
@@ -79,10 +79,10 @@ def _ddgs(query: str) -> list[Hit]:
             f"The search engines gave nothing ({error}). Try other words. If they are blocking this machine, "
             "tell the user, who can set searxng_url."
         ) from None
-    return [Hit(row["title"], row["href"], row["body"]) for row in rows]
+    return [WebResult(row["title"], row["href"], row["body"]) for row in rows]
 
 
-async def _searxng(server: str, query: str) -> list[Hit]:
+async def _searxng(server: str, query: str) -> list[WebResult]:
     if not is_web_address(server):
         raise ToolError("The setting searxng_url takes an http:// or https:// address.")
     url = server.rstrip("/").removesuffix("/search") + "/search"
@@ -101,11 +101,11 @@ async def _searxng(server: str, query: str) -> list[Hit]:
     return _hits_in(response)
 
 
-def _hits_in(response: httpx.Response) -> list[Hit]:
+def _hits_in(response: httpx.Response) -> list[WebResult]:
     try:
         answer = response.json()
         hits = [
-            Hit(*(str(row.get(key) or "") for key in ("title", "url", "content")))
+            WebResult(*(str(row.get(key) or "") for key in ("title", "url", "content")))
             for row in answer["results"]
         ]
         silent = ", ".join(

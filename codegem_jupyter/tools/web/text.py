@@ -2,7 +2,7 @@
 
 import re
 
-from codegem_jupyter.workspace.files import printable
+from codegem_jupyter.files import printable
 
 MAX_PAGE = 6_000  # characters; about 2,000 tokens, so that a small window holds several pages
 FRAME = 500  # room for the marks and notes around a page

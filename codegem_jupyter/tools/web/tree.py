@@ -12,39 +12,11 @@ Node = str | dict[str, Any]
 
 CHALLENGE = "[a CAPTCHA, which only the user may solve]"
 
-_CONTROLS = {
-    "button",
-    "checkbox",
-    "combobox",
-    "link",
-    "listbox",
-    "radio",
-    "searchbox",
-    "slider",
-    "spinbutton",
-}
-_CONTROLS |= {
-    "menuitem",
-    "menuitemcheckbox",
-    "menuitemradio",
-    "option",
-    "switch",
-    "tab",
-    "textbox",
-    "treeitem",
-}
-_UNSEEN = {
-    "generic",
-    "text",
-    "paragraph",
-    "rowgroup",
-    "list",
-    "cell",
-    "gridcell",
-    "columnheader",
-    "rowheader",
-}
-_UNSEEN |= {"strong", "emphasis", "code", "time"}
+_CONTROLS = {"button", "checkbox", "combobox", "link", "listbox", "radio", "searchbox", "slider", "switch"}
+_CONTROLS |= {"menuitem", "menuitemcheckbox", "menuitemradio", "option", "spinbutton", "tab", "textbox"}
+_CONTROLS |= {"treeitem"}
+_UNSEEN = {"generic", "text", "paragraph", "rowgroup", "list", "cell", "gridcell", "columnheader"}
+_UNSEEN |= {"rowheader", "strong", "emphasis", "code", "time"}
 _ONE_LINE = {"paragraph", "heading", "link", "button", "listitem", "row"}
 _STATES = ("checked", "disabled", "expanded", "invalid", "pressed", "required", "selected")
 _CHALLENGE_FRAME = re.compile(

@@ -1,6 +1,7 @@
 """The panel's kernel side, with a list in place of the browser."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 from IPython.core.interactiveshell import InteractiveShell
@@ -8,17 +9,19 @@ from support.lab import eventually
 from support.script import call
 from traitlets.config import Config
 
-from codegem_jupyter.agent.background import Job, attend
+from codegem_jupyter.agent.background import Job, run_blocking
 from codegem_jupyter.errors import CodeGemError
-from codegem_jupyter.jupyter.assistant import Assistant
-from codegem_jupyter.jupyter.panel import orders, show
+from codegem_jupyter.jupyter.cell import run_magic
+from codegem_jupyter.jupyter.commands import execute
+from codegem_jupyter.jupyter.panel import actions
 from codegem_jupyter.jupyter.panel.chat import Chat
+from codegem_jupyter.jupyter.state import KernelState
 
 
 class View:
-    def __init__(self, assistant):
-        self.assistant = assistant
-        self.chat = Chat(assistant)
+    def __init__(self, state):
+        self.state = state
+        self.chat = Chat(state)
         self.updates = []
         self.chat.views.append(self.updates.append)
 
@@ -45,7 +48,7 @@ class View:
         return next(update for update in reversed(self.updates) if update["kind"] == "status")
 
     def from_cell(self, cell, prompt):
-        attend(lambda user: self.assistant.carry_out(orders.command("run", prompt, cell=cell), user))
+        run_blocking(lambda user: execute(self.state, actions.command("run", prompt, cell=cell), user))
 
 
 @pytest.fixture
@@ -59,10 +62,11 @@ def shell(tmp_path, monkeypatch):
 
 @pytest.fixture
 def view(project, shell, fake_openai):
-    assistant = Assistant(shell)
-    assistant.config.update(fake_openai.settings)
-    yield View(assistant)
-    Job(assistant.release()).future.result()
+    shell.kernel = SimpleNamespace(io_loop=SimpleNamespace(asyncio_loop=None))
+    state = KernelState(shell)
+    state.config.update(fake_openai.settings)
+    yield View(state)
+    Job(state.pool.release()).start().future.result()
 
 
 def test_a_cell_that_runs_again_takes_its_later_turns_out_of_the_panel(view, fake_openai):
@@ -77,7 +81,7 @@ def test_a_cell_that_runs_again_takes_its_later_turns_out_of_the_panel(view, fak
 
 
 def test_a_turn_sends_as_much_late_in_a_conversation_as_early(view, recording):
-    view.assistant.config.update(model=recording({"Hi": ["Hello"]}), base_url="")
+    view.state.config.update(model=recording({"Hi": ["Hello"]}), base_url="")
     sizes = [len(json.dumps(view.do("send", text="Hi"))) for _ in range(60)]
     assert sizes[-1] < 2 * sizes[2]
     history = view.history(count=10)
@@ -136,7 +140,7 @@ def test_a_prompt_may_start_with_a_path(view, fake_openai):
 
 
 def test_the_status_follows_settings_that_a_cell_changes(view, shell, monkeypatch):
-    view.assistant.config["mode"] = "auto"
+    view.state.config["mode"] = "auto"
     shell.run_cell("pass")
     eventually(
         lambda: any(each["kind"] == "status" for each in view.updates) and view.status()["mode"] == "auto"
@@ -148,4 +152,4 @@ def test_the_status_follows_settings_that_a_cell_changes(view, shell, monkeypatc
 
 def test_a_terminal_is_told_that_it_has_no_panel(shell):
     with pytest.raises(CodeGemError, match="needs a notebook"):
-        show(shell)
+        run_magic(KernelState(shell), "chat", None)

@@ -77,8 +77,7 @@ async def test_headers_are_sent_and_masked_and_no_proxy_sees_them(toolsets, site
         mcp_servers={"s": {"url": endpoint.url, "headers": {"Authorization": "Bearer ${SHOP}"}}}
     )
     toolsets.next_turn()
-    await toolsets.tools["s_echo"].start()
-    assert toolsets.workspace.secrets.mask("abc-12345-xyz") == "[secret:Authorization]"
+    assert toolsets.context.secrets.mask("abc-12345-xyz") == "[secret:Authorization]"
     assert (await toolsets.call("s_echo", a=1)).text == '["echo", {"a": 1}]'
     assert not any(visit.as_proxy for visit in site.visits)
 

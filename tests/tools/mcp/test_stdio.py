@@ -168,11 +168,11 @@ def test_nothing_of_a_noisy_server_reaches_the_user(project):
 import asyncio, pathlib
 from codegem_jupyter.settings import Settings
 from codegem_jupyter.tools.toolsets import open_toolsets
-from codegem_jupyter.workspace.workspace import Workspace
+from codegem_jupyter.workspace.context import TurnContext
 
 async def main():
     settings = Settings(mcp_servers={{"s": {stdio_server("plain", "noisy", tools=["echo"])!r}}})
-    [tool] = await open_toolsets(Workspace(pathlib.Path(), settings))
+    [tool] = await open_toolsets(TurnContext(pathlib.Path(), pathlib.Path(), settings))
     print((await tool.run()).text)
     await tool.aclose()
 

@@ -274,7 +274,7 @@ async def test_the_browser_has_no_provider_key_and_leaves_nothing_behind(browse,
     [main, *_] = processes = chromium_processes()
     profile = Path(re.search(r"--user-data-dir=(\S+)", " ".join(main.cmdline()))[1])
     assert profile.exists()
-    assert "key-of-the-provider" not in Path(f"{browse.workspace.settings.browser}.env").read_text()
+    assert "key-of-the-provider" not in Path(f"{browse.context.settings.browser}.env").read_text()
 
     main.kill()
     monkeypatch.setattr("os.geteuid", lambda: 1000)  # it starts whether or not its sandbox can

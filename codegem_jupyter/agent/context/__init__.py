@@ -1,0 +1,1 @@
+"""What the model is shown: instructions, the kernel, attachments, and a history that fits its window."""

@@ -1,0 +1,103 @@
+"""What the user attaches to a prompt: `@name` for a variable or a file, and images."""
+
+import asyncio
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from codegem_jupyter.agent.context.handover import fenced
+from codegem_jupyter.errors import CodeGemError
+from codegem_jupyter.messages import Image
+from codegem_jupyter.text import clipped
+from codegem_jupyter.tools.base import Outcome
+from codegem_jupyter.tools.read import Read
+from codegem_jupyter.variables import describe, sample
+from codegem_jupyter.variables.kinds import is_a
+from codegem_jupyter.variables.profiles import profile
+from codegem_jupyter.variables.tables import is_table
+from codegem_jupyter.workspace.context import TurnContext
+
+ImageSource = str | os.PathLike[str] | Image
+MOST_ATTACHMENTS = 20
+LONGEST_PROFILE = 900
+_MENTION = re.compile(r'(?<![\w@])@(?:"([^"\n]+)"|([\w./~+-]+))')
+
+
+@dataclass
+class Attachments:
+    texts: list[str] = field(default_factory=list)
+    images: list[Image] = field(default_factory=list)
+    files: list[Path] = field(default_factory=list)
+    variables: list[str] = field(default_factory=list)
+    unknown: list[str] = field(default_factory=list)  # `@words` that stayed text
+    plain: str = ""  # the prompt without the `@` signs, which a small model takes for Python
+    has_data: bool = False
+
+
+async def gather(prompt: str, images: Sequence[ImageSource], context: TurnContext) -> Attachments:
+    variables = context.variables
+    attached = Attachments()
+    mentions = dict.fromkeys(map(_word, _MENTION.finditer(prompt)))
+    paths = [word for word in mentions if word not in variables and _is_file(context.cwd, word)]
+    names = dict.fromkeys(word.partition(".")[0] for word in mentions if word not in paths)  # @df.price
+    known = [name for name in names if name in variables]
+    attached.unknown = [
+        word for word in mentions if word not in paths and word.partition(".")[0] not in variables
+    ]
+    if (count := len(paths) + len(known) + len(images)) > MOST_ATTACHMENTS:
+        raise CodeGemError(f"The prompt has {count} attachments. Use at most {MOST_ATTACHMENTS}.")
+    limit = min(context.output_limit, 2 * context.output_limit // max(count, 1))
+
+    attached.plain = _MENTION.sub(lambda found: found[0][_word(found) not in attached.unknown :], prompt)
+    for name in known:
+        await _add_variable(name, variables[name], limit, context, attached)
+    for path in paths:
+        outcome = await _read(path, context, attached)
+        if len(outcome.text) > limit:
+            context.reads.clear()  # cut short, so not seen in full
+        attached.texts.append(fenced(path, clipped(context.secrets.mask(outcome.text), limit)))
+    for image in images:
+        if isinstance(image, Image):
+            attached.images.append(image)
+        elif not (await _read(os.fspath(image), context, attached)).images:
+            raise CodeGemError(f"{image} is not an image. Attach a PNG, JPEG, GIF or WebP file.")
+    return attached
+
+
+def _is_file(cwd: Path, word: str) -> bool:
+    return os.path.isfile(cwd / os.path.expanduser(word))  # noqa: PTH111, PTH113 (these never raise)
+
+
+def _word(mention: re.Match[str]) -> str:
+    return mention[1] or mention[2].rstrip(".")
+
+
+async def _add_variable(
+    name: str, value: object, limit: int, context: TurnContext, attached: Attachments
+) -> None:
+    if context.settings.share_values:
+        limit = min(limit, LONGEST_PROFILE) if is_table(value) else limit
+        text = await asyncio.to_thread(sample, value, limit, context.secrets.mask, attached.plain)
+    else:
+        text = f"{describe(value)} (the user does not share values)"
+    attached.texts.append(f"{name}: {text}")
+    attached.variables.append(name)
+    attached.has_data |= is_table(value) or is_a(value, "numpy.ndarray", "builtins.list")
+
+
+async def add_unmarked_table(name: str, table: object, context: TurnContext, attached: Attachments) -> None:
+    """Only `@` sends values."""
+    mask = context.secrets.mask
+    text = await asyncio.to_thread(profile, table, attached.plain, LONGEST_PROFILE, mask, values=False)
+    attached.texts.append(f"{name}: {text}")
+    attached.variables.append(name)
+
+
+async def _read(path: str, context: TurnContext, attached: Attachments) -> Outcome:
+    """The user named the file, so it needs no approval."""
+    outcome = await Read(context).run(path=path)
+    attached.files += outcome.files
+    attached.images += outcome.images
+    return outcome

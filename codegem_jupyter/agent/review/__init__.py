@@ -1,0 +1,1 @@
+"""Holding a turn to its word: figures are computed, and changes are checked."""

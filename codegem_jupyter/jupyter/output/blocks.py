@@ -1,0 +1,191 @@
+"""The pieces of a transcript, each as plain text and as HTML."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from codegem_jupyter.agent import captions
+from codegem_jupyter.events import Progress
+from codegem_jupyter.jupyter.output import markup
+from codegem_jupyter.jupyter.output.markup import escape, tag
+from codegem_jupyter.messages import Image, ToolCall, ToolResult
+from codegem_jupyter.text import one_line, visible
+from codegem_jupyter.tools.toolbox import traits
+
+QUIET = f"color:{markup.GREY};font-size:0.9em"
+CARD = "margin:6px 0;padding:4px 10px;border-left:3px solid"
+
+
+class Block(ABC):
+    @property
+    @abstractmethod
+    def text(self) -> str: ...
+
+    @abstractmethod
+    def _html(self) -> str: ...
+
+    @cached_property
+    def html(self) -> str:
+        return self._html()
+
+
+def page(blocks: Iterable[Block]) -> str:
+    # MathJax would turn "$5 and $6" into a formula.
+    body = "".join(block.html for block in blocks)
+    return tag("div", body, "line-height:1.5", "cg-output tex2jax_ignore mathjax_ignore")
+
+
+@dataclass(frozen=True)
+class _Words(Block):
+    words: str
+
+    @property
+    def text(self) -> str:
+        return visible(self.words)
+
+
+class Answer(_Words):
+    def _html(self) -> str:
+        return tag("div", markup.markdown(self.words), "margin:6px 0", "cg-answer")
+
+
+class Said(_Words):
+    """What a command reports."""
+
+    def _html(self) -> str:
+        return tag("div", escape(self.words), "white-space:pre-wrap", "cg-said")
+
+
+class Note(_Words):
+    def _html(self) -> str:
+        return tag(
+            "div",
+            escape(self.words),
+            f"{CARD} {markup.AMBER};font-size:0.9em;white-space:pre-wrap",
+            "cg-note",
+        )
+
+
+class Footer(_Words):
+    def _html(self) -> str:
+        return tag("div", escape(self.words), f"{QUIET};margin-top:6px", "cg-footer")
+
+
+class Changes(_Words):
+    def _html(self) -> str:
+        return markup.diff(self.words)
+
+
+@dataclass(frozen=True)
+class Thinking(Block):
+    words: str
+    live: bool = False
+
+    @property
+    def text(self) -> str:
+        return f"[Thought: {one_line(visible(self.words), 80)}]"
+
+    def _html(self) -> str:
+        latest = one_line(self.words.strip().rpartition("\n")[2], 100)
+        summary = tag("summary", escape(f"Thinking… {latest}" if self.live else "Thought"), "cursor:pointer")
+        return tag(
+            "details",
+            summary + tag("div", markup.markdown(self.words), "padding-left:1em"),
+            QUIET,
+            "cg-thinking",
+        )
+
+
+@dataclass(frozen=True)
+class Asked(Block):
+    question: str
+    detail: str
+
+    @property
+    def text(self) -> str:
+        return visible(f"{self.question}\n{self.detail}".strip())
+
+    def _html(self) -> str:
+        detail = self.detail and markup.code(self.detail, scrolls=False)  # all of it must be in sight
+        return tag("div", tag("b", escape(self.question)) + detail, f"{CARD} {markup.BLUE}", "cg-question")
+
+
+@dataclass(frozen=True)
+class Waiting(Block):
+    progress: Progress
+
+    @property
+    def text(self) -> str:
+        return captions.progress(self.progress)
+
+    def _html(self) -> str:
+        done, total = self.progress.done, self.progress.total
+        bar = f'<progress value="{done:d}" max="{total:d}"></progress> ' if total else ""
+        return tag("div", bar + escape(self.text), QUIET, "cg-waiting")
+
+
+@dataclass(frozen=True)
+class Picture(Block):
+    image: Image
+
+    @property
+    def text(self) -> str:
+        return "[Image]"
+
+    def _html(self) -> str:
+        source = escape(f"data:{self.image.media_type};base64,{self.image.data}")
+        return f'<img class="cg-picture" alt="An image from a tool" style="max-width:100%" src="{source}">'
+
+
+@dataclass(frozen=True)
+class Call(Block):
+    """One folded line. What the user would look for anyway, diffs and tables, stands below it."""
+
+    call: ToolCall
+    result: ToolResult | None = None  # None while it runs
+
+    @property
+    def text(self) -> str:
+        ending = f" · {captions.gist(self.result)}\n{self.result.diff}".rstrip() if self.result else ""
+        return visible(f"{self._mark[0]} {self.call.name} {captions.subject(self.call)}{ending}")
+
+    @property
+    def _mark(self) -> tuple[str, str]:
+        if self.result is None:
+            return "…", markup.BLUE
+        return ("✗", markup.RED) if self.result.failed else ("✓", markup.GREEN)
+
+    def _html(self) -> str:
+        mark, colour = self._mark
+        line = [
+            tag("span", mark, f"color:{colour}"),
+            tag("b", escape(self.call.name)),
+            tag("span", escape(captions.subject(self.call)), f"{markup.MONO};font-size:0.92em"),
+            tag("span", escape(f"· {captions.gist(self.result)}"), QUIET) if self.result else "",
+        ]
+        summary = tag(
+            "summary",
+            " ".join(line),
+            "cursor:pointer;white-space:nowrap;overflow:hidden;text-overflow:ellipsis",
+        )
+        inside = self._arguments() + (markup.code(self.result.text) if self.result else "")
+        return tag("details", summary + inside, "margin:2px 0", "cg-call") + self._exhibits()
+
+    def _arguments(self) -> str:
+        tool = traits(self.call.name)
+        if tool.language and isinstance(source := self.call.arguments.get(tool.subject), str):
+            return markup.code(source, tool.language)
+        if self.result and self.result.diff:
+            return ""
+        return markup.code(json.dumps(self.call.arguments, ensure_ascii=False), "json")
+
+    def _exhibits(self) -> str:
+        if self.result is None:
+            return ""
+        shown = [
+            markup.table(each["table"]) if "table" in each else markup.code(each["text"])
+            for each in self.result.displays
+        ]
+        return (self.result.diff and markup.diff(self.result.diff)) + "".join(shown)

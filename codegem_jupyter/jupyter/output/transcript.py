@@ -1,0 +1,91 @@
+"""From a turn's events to the blocks that the user reads. The magic and the panel share it."""
+
+from codegem_jupyter.agent import captions
+from codegem_jupyter.events import (
+    CallFinished,
+    CallStarted,
+    Event,
+    Notice,
+    Progress,
+    Replied,
+    Retrying,
+    TextDelta,
+    ThinkingDelta,
+    TurnFinished,
+    TurnStarted,
+)
+from codegem_jupyter.jupyter.output.blocks import (
+    Answer,
+    Block,
+    Call,
+    Footer,
+    Note,
+    Picture,
+    Thinking,
+    Waiting,
+)
+from codegem_jupyter.messages import ToolCall, ToolResult
+
+WORKING = Progress("Working")
+
+
+class Transcript:
+    """`settled` only grows. `pending` follows it, and is replaced as the turn goes on."""
+
+    def __init__(self) -> None:
+        self.settled: list[Block] = []
+        self._thinking: list[str] = []
+        self._text: list[str] = []
+        self._activity: Progress | ToolCall | None = None
+
+    @property
+    def pending(self) -> list[Block]:
+        found = _reply_blocks("".join(self._thinking), "".join(self._text), streaming=True)
+        if isinstance(self._activity, ToolCall):
+            return [*found, Call(self._activity)]
+        return [*found, Waiting(self._activity)] if self._activity else found
+
+    def add(self, event: Event) -> None:
+        match event:
+            case TurnStarted():
+                self._started = event
+                self._advance([Note(label) for label in captions.labels(event)], WORKING)
+            case ThinkingDelta(text) | TextDelta(text):
+                (self._text if isinstance(event, TextDelta) else self._thinking).append(text)
+                self._activity = None
+            case Retrying():
+                self._advance([Note(captions.retrying(event))], WORKING)
+            case Replied(reply):
+                self._advance(_reply_blocks(reply.thinking, reply.text))
+            case CallStarted(call):
+                self._activity = call
+            case CallFinished(call, result):
+                self._advance([Call(call, result), *map(Picture, result.images)], WORKING)
+            case Progress():
+                self._activity = event
+            case Notice(text):
+                self.settle(Note(text))
+            case TurnFinished():
+                self.finish()
+                self.settle(Footer(captions.footer(self._started, event)))
+
+    def settle(self, block: Block) -> None:
+        self.settled.append(block)
+        if isinstance(self._activity, Progress) and self._activity is not WORKING:
+            self._activity = None
+
+    def finish(self) -> None:
+        """Keep what a turn that was cut short has shown so far."""
+        left = _reply_blocks("".join(self._thinking), "".join(self._text))
+        if isinstance(call := self._activity, ToolCall):
+            left.append(Call(call, ToolResult(call.id, call.name, "Stopped", failed=True)))
+        self._advance(left)
+
+    def _advance(self, done: list[Block], activity: Progress | None = None) -> None:
+        self.settled += done
+        self._thinking, self._text, self._activity = [], [], activity
+
+
+def _reply_blocks(thinking: str, text: str, *, streaming: bool = False) -> list[Block]:
+    found: list[Block] = [Thinking(thinking, live=streaming and not text)] if thinking.strip() else []
+    return [*found, Answer(text)] if text.strip() else found

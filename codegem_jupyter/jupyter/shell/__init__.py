@@ -1,0 +1,1 @@
+"""What is read from IPython's shell, and what is added to it."""

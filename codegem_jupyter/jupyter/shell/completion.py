@@ -1,0 +1,58 @@
+"""Completing commands, flags and `@names`."""
+
+import glob
+import re
+from collections.abc import Iterable
+from itertools import islice
+from pathlib import Path
+from typing import Any, get_args
+
+from IPython.core.completer import CompletionContext, SimpleCompletion, context_matcher
+from IPython.core.interactiveshell import InteractiveShell
+
+from codegem_jupyter.commands.table import Front, commands_in
+from codegem_jupyter.jupyter.shell.namespace import KernelNamespace
+from codegem_jupyter.settings import Mode
+
+MOST_FILES = 50
+
+
+def mentions(start: str, variables: Iterable[str]) -> list[str]:
+    """The variables, files and folders that could follow an `@`."""
+    paths = sorted(islice(glob.iglob(f"{glob.escape(start)}*"), MOST_FILES))  # noqa: PTH207 (skips hidden files)
+    files = [f"{path}/" if Path(path).is_dir() else f'"{path}"' if " " in path else path for path in paths]
+    return [name for name in variables if name.startswith(start) and not name.startswith("_")] + files
+
+
+def completions(before_cursor: str, variables: Iterable[str]) -> tuple[str, list[str]] | None:
+    """The word at the cursor and what it could become; None outside CodeGem's magics."""
+    line = before_cursor.rpartition("\n")[2]
+    magic = re.match(r"\s*(?:\w+\s*=\s*)?(%?)%codegem\s(.*)", line)
+    if not magic and not re.match(r"\s*%%codegem\b.*\n", before_cursor):
+        return None
+    if mention := re.search(r"(?<![\w@])@([\w./~+-]*)$", line):
+        return mention[1], mentions(mention[1], variables)
+    if not magic:
+        return "", []
+    *done, word = re.split(r"\s+", f"{'run ' if magic[1] else ''}{magic[2].lstrip()}")
+    commands = commands_in(Front.NOTEBOOK)
+    options: Iterable[str] = commands
+    if done:
+        flags = commands[done[0]].options_in(Front.NOTEBOOK) if done[0] in commands else {}
+        options = get_args(Mode) if done[-1] == "--mode" else flags
+    return word, [option for option in options if option.startswith(word)]
+
+
+def magic_matcher(shell: InteractiveShell) -> Any:
+    def match(context: CompletionContext) -> Any:
+        earlier_lines = context.full_text.split("\n")[: context.cursor_line]
+        before_cursor = "\n".join([*earlier_lines, context.text_until_cursor])
+        if (found := completions(before_cursor, KernelNamespace(shell).variables())) is None:
+            return {"completions": []}
+        word, options = found
+        # IPython replaces its own idea of the word, which may be longer or shorter than ours.
+        token = context.token
+        texts = [token + option[len(word) :] for option in options if option.startswith(word)]
+        return {"completions": [SimpleCompletion(text) for text in texts], "suppress": True}
+
+    return context_matcher(priority=10, identifier="codegem")(match)

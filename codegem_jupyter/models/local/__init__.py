@@ -1,0 +1,1 @@
+"""Models that need no server of the user: their weights, and llama.cpp."""

@@ -1,0 +1,171 @@
+"""The OpenAI-compatible protocol: llama.cpp, LM Studio, Docker Model Runner, vLLM and others."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass, field
+from itertools import groupby
+
+from codegem_jupyter.errors import ModelError
+from codegem_jupyter.messages import (
+    Image,
+    JSONObject,
+    Message,
+    Reply,
+    ToolCall,
+    ToolResult,
+    Usage,
+    UserMessage,
+)
+from codegem_jupyter.models.calls import make_call
+from codegem_jupyter.models.protocols import listings
+from codegem_jupyter.models.protocols.client import ChatRequest, Client, Draft, ModelInfo, function_tools
+from codegem_jupyter.models.protocols.connection import to_json
+
+
+class OpenAIClient(Client):
+    async def models(self) -> list[ModelInfo]:
+        return await listings.list_models(self.connection)
+
+    async def describe(self, name: str) -> ModelInfo:
+        return await listings.describe(self.connection, name, self.wanted_context)
+
+    async def exchange(self, chat: ChatRequest, draft: Draft) -> None:
+        system = [{"role": "system", "content": chat.system}] if chat.system else []
+        body = self._fields(chat) | {"messages": [*system, *self._entries(chat.messages)]}
+        calls = _StreamedCalls()
+        response = await self.connection.send("/chat/completions", body, slow=True)
+        async with aclosing(self.connection.values(response)) as chunks:
+            async for chunk in chunks:
+                if chunk.get("usage"):
+                    draft.usage = _usage(chunk)
+                for choice in chunk.get("choices") or ():
+                    delta = choice.get("delta") or choice.get("message") or {}
+                    for fragment in delta.get("tool_calls") or ():
+                        calls.add(fragment)
+                    thinking = delta.get("reasoning_content") or delta.get("reasoning")
+                    draft.add(delta.get("content"), thinking)
+                    self._note_ending(choice.get("finish_reason"), draft)
+        draft.calls = calls.whole()
+
+    def _note_ending(self, reason: str | None, draft: Draft) -> None:
+        if reason in ("stop", "tool_calls", "function_call", "eos"):
+            draft.ending = "stop"
+        elif reason == "length":
+            draft.ending = "length"
+        elif reason:
+            raise ModelError(f"{self.provider.title} ended the reply early ({reason}). Check its log.")
+
+    def _fields(self, chat: ChatRequest) -> JSONObject:
+        fields: JSONObject = {
+            "model": chat.model.name,
+            "stream": True,
+            "stream_options": {"include_usage": True},
+            "max_tokens": chat.limits.output,
+            **chat.sampling,
+        }
+        if self.provider.is_generic:
+            fields.pop("top_k", None)  # not in the standard, so an unknown server may refuse it
+            if chat.thinking and self.settings.thinking not in ("auto", "on"):
+                fields["reasoning_effort"] = self.settings.thinking
+        if self.provider.thinking_switch:
+            fields["chat_template_kwargs"] = {"enable_thinking": chat.thinking}
+        if chat.tools:
+            fields["tools"] = function_tools(chat.tools)
+        if chat.grammar:
+            fields["grammar"] = chat.grammar
+        if chat.schema:
+            schema = {"name": "reply", "schema": chat.schema}
+            fields["response_format"] = {"type": "json_schema", "json_schema": schema}
+        return fields
+
+    def _entries(self, messages: Sequence[Message]) -> Iterator[JSONObject]:
+        for _, run in groupby(messages, type):
+            pictured: list[Image] = []
+            for message in run:
+                yield self._entry(message)
+                pictured += message.images if isinstance(message, ToolResult) else ()
+            if pictured:  # few servers take images in a tool message, and nothing may come between those
+                yield _user_entry("The images from those tool results:", pictured)
+
+    def _entry(self, message: Message) -> JSONObject:
+        match message:
+            case UserMessage():
+                return _user_entry(message.text, message.images)
+            case ToolResult():
+                return {"role": "tool", "tool_call_id": message.call_id, "content": message.text}
+            case Reply():
+                entry: JSONObject = {"role": "assistant", "content": message.text}
+                if message.calls:
+                    entry["tool_calls"] = [_call_entry(call) for call in message.calls]
+                if message.calls and message.thinking and self.provider.reasoning_field:
+                    entry[self.provider.reasoning_field] = message.thinking
+                return entry
+
+
+def _user_entry(text: str, images: Sequence[Image]) -> JSONObject:
+    pictures = [
+        {"type": "image_url", "image_url": {"url": f"data:{image.media_type};base64,{image.data}"}}
+        for image in images
+    ]
+    return {"role": "user", "content": [*pictures, {"type": "text", "text": text}] if pictures else text}
+
+
+def _call_entry(call: ToolCall) -> JSONObject:
+    function = {"name": call.name, "arguments": to_json(call.arguments)}
+    return {"id": call.id, "type": "function", "function": function}
+
+
+def _usage(chunk: JSONObject) -> Usage:
+    usage = chunk["usage"]
+    cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
+    thinking = (usage.get("completion_tokens_details") or {}).get("reasoning_tokens") or 0
+    return Usage(
+        prompt=usage.get("prompt_tokens") or 0,
+        output=max(0, (usage.get("completion_tokens") or 0) - thinking),
+        cached=cached or (chunk.get("timings") or {}).get("cache_n") or 0,
+        thinking=thinking,
+    )
+
+
+@dataclass
+class _PartialCall:
+    id: str | None
+    index: int | None
+    name: str = ""
+    pieces: list[str] = field(default_factory=list)
+
+    def whole(self) -> ToolCall:
+        return make_call(self.name, "".join(self.pieces), self.id)
+
+
+class _StreamedCalls:
+    """Joins fragments into calls. Some gateways leave out the index or the id, or never change them."""
+
+    def __init__(self) -> None:
+        self._calls: list[_PartialCall] = []
+
+    def add(self, fragment: JSONObject) -> None:
+        function = fragment.get("function") or {}
+        name, arguments = function.get("name") or "", function.get("arguments") or ""
+        call = self._continued_by(fragment)
+        # Some servers repeat the id and the name in every fragment, a last empty one included.
+        opens_call = name and (arguments or not fragment.get("id"))
+        if call is None or (opens_call and call.pieces and not call.whole().defect):
+            call = _PartialCall(fragment.get("id"), fragment.get("index"))
+            self._calls.append(call)
+        if name != call.name:
+            call.name += name
+        if arguments:
+            call.pieces.append(arguments if isinstance(arguments, str) else to_json(arguments))
+
+    def whole(self) -> list[ToolCall]:
+        return [call.whole() for call in self._calls]
+
+    def _continued_by(self, fragment: JSONObject) -> _PartialCall | None:
+        call_id, index = fragment.get("id"), fragment.get("index")
+        fitting = (
+            call
+            for call in reversed(self._calls)
+            if (not call_id or call.id == call_id) and (index is None or call.index == index)
+        )
+        return next(fitting, None)

@@ -1,0 +1,1 @@
+"""Fitting a conversation to a model, and making sense of what comes back."""

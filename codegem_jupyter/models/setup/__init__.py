@@ -1,0 +1,1 @@
+"""Finding, choosing and checking models."""

@@ -1,0 +1,76 @@
+"""What `bash` and `python` share: a command's environment, its time, its files and its result."""
+
+import os
+import signal
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from codegem_jupyter.processes.output import excerpt
+from codegem_jupyter.processes.process import Ending
+from codegem_jupyter.secrets import child_environment
+from codegem_jupyter.settings import Settings
+
+MAX_FILES = 200
+
+UNATTENDED = {
+    **dict.fromkeys(["PAGER", "GIT_PAGER", "MANPAGER", "SYSTEMD_PAGER"], "cat"),
+    **dict.fromkeys(["EDITOR", "VISUAL", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR"], "true"),
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_ASKPASS": "",
+    "GCM_INTERACTIVE": "never",
+    "SSH_ASKPASS_REQUIRE": "never",
+    "DEBIAN_FRONTEND": "noninteractive",
+    "PIP_NO_INPUT": "1",
+    "MPLBACKEND": "agg",  # `plt.show()` would wait for its window to be closed
+    "TERM": "dumb",
+    "NO_COLOR": "1",
+    "PYTHONIOENCODING": "utf-8",
+    "PYTHONUNBUFFERED": "1",  # or a timeout would lose what was printed
+}
+FORCED_COLOUR = ("FORCE_COLOR", "CLICOLOR", "CLICOLOR_FORCE")  # ipykernel sets these
+
+
+def command_environment() -> dict[str, str]:
+    """This process's environment without provider keys, for a command that nobody attends."""
+    environment = {name: value for name, value in child_environment().items() if name not in FORCED_COLOUR}
+    path = os.pathsep.join([str(Path(sys.executable).parent), environment.get("PATH", os.defpath)])
+    return environment | UNATTENDED | {"PATH": path}
+
+
+def time_allowed(requested: float | None, settings: Settings) -> float:
+    return min(
+        requested if requested and requested > 0 else settings.command_timeout, settings.max_command_timeout
+    )
+
+
+def named_files(words: Iterable[str], cwd: Path) -> list[Path]:
+    """The existing files among `words`, which may have a `*` in their last part."""
+    files: list[Path] = []
+    for word in dict.fromkeys(words):
+        if len(files) < MAX_FILES and 0 < len(word) < 1024:
+            with suppress(OSError, ValueError, RuntimeError):  # most words are no paths at all
+                path = cwd / Path(word).expanduser()
+                is_pattern = "*" in path.name and path.suffix
+                matches = islice(path.parent.glob(path.name), MAX_FILES) if is_pattern else [path]
+                files += [match.resolve() for match in matches if match.is_file()]
+    return [file for file in dict.fromkeys(files) if not file.is_relative_to("/proc")][:MAX_FILES]
+
+
+def ending_notes(ending: Ending, seconds: float) -> list[str]:
+    if ending.code is None:
+        return [f"Timed out after {seconds:g} s, and was stopped with its child processes."]
+    notes = (
+        ["Background processes were stopped: they last only for one call."] if ending.left_children else []
+    )
+    if ending.code < 0:
+        return [*notes, f"Ended by signal {-ending.code}: {signal.strsignal(-ending.code)}."]
+    return [*notes, f"Exit code {ending.code}."] if ending.code else notes
+
+
+def result_text(output: str, notes: Iterable[str], limit: int) -> str:
+    """The output and then the notes, in `limit` characters. The output gives way first."""
+    footer = "".join(f"\n[{note}]" for note in notes)[: limit // 2]
+    return excerpt(output.strip("\n") or "(no output)", limit - len(footer)) + footer

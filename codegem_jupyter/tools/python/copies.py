@@ -1,0 +1,128 @@
+"""Packing the kernel's variables for another process.
+
+Arrays are not copied here: pickle's protocol 5 lends their memory, which goes straight into the pipe.
+"""
+
+import functools
+import linecache
+import marshal
+import pickle
+import sys
+import threading
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from types import CodeType, FunctionType
+from typing import Any
+
+import cloudpickle
+import psutil
+
+from codegem_jupyter.tools.python.script import Copies
+from codegem_jupyter.variables.kinds import is_a
+
+CONTAINER_MEMORY = Path("/sys/fs/cgroup")
+# A pickled byte is held here, and unpickled into an object that is usually several times larger.
+PICKLE_COST = 4
+
+
+def pack(values: Mapping[str, object], cancelled: threading.Event) -> Copies:
+    """Copy what can be copied, and name the rest."""
+    left_out: dict[str, str] = {}
+    while not cancelled.is_set():
+        packer = _Packer(free_memory() * 3 // 4, cancelled)
+        try:
+            for name in [name for name in values if name not in left_out]:
+                packer.add(name, values[name])
+        except Exception as error:  # noqa: BLE001  # an object may refuse in any way it likes
+            left_out[name] = str(error) or type(error).__name__  # the memo is spoilt, so begin again
+        else:
+            return replace(packer.copies, left_out=left_out)
+    return Copies()
+
+
+def free_memory() -> int:
+    """The machine's available bytes, or fewer in a container such as Binder's or JupyterHub's."""
+    free: int = psutil.virtual_memory().available
+    with suppress(OSError, ValueError, KeyError):
+        limit = int((CONTAINER_MEMORY / "memory.max").read_text())
+        used = dict(line.split() for line in (CONTAINER_MEMORY / "memory.stat").read_text().splitlines())
+        return min(free, limit - int(used["anon"]) - int(used["shmem"]))
+    return free
+
+
+class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(self, room: int, cancelled: threading.Event) -> None:
+        self.copies = Copies()
+        self._room, self._spent, self._cancelled = room, 0, cancelled
+        super().__init__(self, protocol=5, buffer_callback=self._lend)
+
+    def add(self, name: str, value: object) -> None:
+        self.dump(value)
+        self.copies.names.append(name)
+
+    def write(self, data: bytes) -> None:
+        """Called every 64 KB, which also lets other threads run."""
+        self._spend(len(data) * PICKLE_COST)
+        self.copies.pickles.append(data)
+
+    def _lend(self, buffer: pickle.PickleBuffer) -> None:
+        self._spend(buffer.raw().nbytes)
+        self.copies.buffers.append(buffer.raw())
+
+    def _spend(self, size: int) -> None:
+        self._check(size)
+        self._spent += size
+
+    def _check(self, size: int) -> None:
+        if self._cancelled.is_set():
+            raise InterruptedError
+        if self._spent + size > self._room:
+            raise MemoryError(f"a copy would not fit in the {self._room // 10**6:,} MB that can be spared")
+
+    def reducer_override(self, value: Any) -> Any:
+        self._check(_size_while_pickling(value))
+        if isinstance(value, FunctionType) and value.__globals__.get("__name__") == "__main__":
+            # As in the kernel, a cell's function shares its globals with the code that calls it.
+            self.globals_ref[id(value.__globals__)] = _MainGlobals()
+        if isinstance(value, CodeType):  # cloudpickle would drop the file name, which tracebacks need
+            self.copies.cells[value.co_filename] = linecache.getlines(value.co_filename)
+            return marshal.loads, (marshal.dumps(value),)
+        if isinstance(value, functools._lru_cache_wrapper) and value.__module__ == "__main__":
+            return _cached, (value.__wrapped__, value.cache_parameters())
+        return _lendable(value) or super().reducer_override(value)
+
+
+def _lendable(value: Any) -> tuple[Any, ...] | None:
+    """NumPy does not lend dates or slices, and would copy them three times on their way."""
+    numpy = sys.modules.get("numpy")
+    if numpy and type(value) is numpy.ndarray and not value.dtype.hasobject:
+        if value.dtype.kind in "mM":
+            return numpy.ndarray.view, (value.view("i8"), value.dtype)
+        if not value.flags.forc:
+            return numpy.asarray, (value.copy(),)
+    return None
+
+
+def _size_while_pickling(value: Any) -> int:
+    """The memory that pickling would take here, before any of it could be counted."""
+    if is_a(value, "numpy.ndarray"):
+        is_lent = type(value) is sys.modules["numpy"].ndarray and value.flags.forc
+        return int(value.nbytes) * (1 if is_lent else PICKLE_COST)
+    if is_a(value, "polars.DataFrame", "polars.Series"):
+        return int(value.estimated_size()) * PICKLE_COST
+    if is_a(value, "torch.Tensor") and not value.is_sparse:
+        return int(value.untyped_storage().nbytes()) * PICKLE_COST
+    return 0
+
+
+class _MainGlobals:
+    """Unpickles as the globals in which the code will run."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return eval, ("vars(__import__('__main__'))",)
+
+
+def _cached(function: FunctionType, parameters: dict[str, Any]) -> object:
+    return functools.lru_cache(**parameters)(function)

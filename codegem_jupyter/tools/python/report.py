@@ -1,0 +1,127 @@
+"""What the child tells the kernel beside its output: what the code showed, and which files it read.
+
+Each entry is written at once, so a timeout or a crash loses none.
+"""
+
+import base64
+import builtins
+import io
+import json
+import os
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from codegem_jupyter.tools.python.imports import when_imported
+from codegem_jupyter.variables.kinds import is_a, is_installed, library_of
+from codegem_jupyter.variables.tables import LONGEST_SECRET, is_table, tabulate
+
+MOST = {"table": 10, "image": 8, "text": 20, "read": 10_000, "made": 10_000}
+WHOLE_TABLE, LONG_TABLE = 60, 20  # rows: the most to show in full, and how many of a longer one
+MAX_PIXELS = 1600  # along a figure's longer side
+MAX_TEXT = 16_000
+SYSTEM = ("/dev/", "/proc/", "/sys/", "/etc/", "/usr/share/", "/System/", "/Library/")
+
+
+class Report:
+    def __init__(self, path: str) -> None:
+        self._file = os.open(path, os.O_WRONLY | os.O_APPEND)
+        self._counts: Counter[str] = Counter()
+        self._opened: set[str] = set()
+        self._shown_figures: list[object] = []
+
+    def add(self, kind: str, value: object, **details: str) -> bool:
+        """False if there are too many of this kind already."""
+        self._counts[kind] += 1
+        if self._counts[kind] > MOST.get(kind, 1):
+            return False
+        entry = json.dumps({"kind": kind, "value": value, **details}, ensure_ascii=False)
+        os.write(self._file, f"{entry}\n".encode(errors="replace"))
+        return True
+
+    def add_cures(self, cures: Iterable[str]) -> None:
+        with suppress(Exception):  # they look at the user's objects, and must never hide the real outcome
+            self.add("cures", list(cures))
+
+    def display(self, *values: Any) -> None:
+        for value in values:
+            if is_table(value):
+                self._show_table(value)
+            elif is_a(value, "matplotlib.figure.Figure"):
+                self._show_figure(value)
+            elif is_a(value, "PIL.Image.Image"):
+                self._show_picture(value.convert("RGBA"))
+            elif not _is_part_of_a_figure(value):
+                text = repr(value)
+                self.add("text", text[: MAX_TEXT + LONGEST_SECRET + 1])
+                print(text)
+
+    def _show_table(self, value: Any) -> None:
+        # The kernel writes the table in its place, as cells can be shortened only after they are masked.
+        place = f"[table {os.urandom(8).hex()}]"
+        table = tabulate(value, WHOLE_TABLE if len(value) <= WHOLE_TABLE else LONG_TABLE)
+        print(place if self.add("table", table, place=place) else repr(value))
+
+    def _show_figure(self, figure: Any) -> None:
+        dpi = min(figure.dpi, MAX_PIXELS / max(figure.get_size_inches()))
+        self._shown_figures.append(figure)
+        self._show_png(lambda file: figure.savefig(file, format="png", dpi=dpi, bbox_inches="tight"))
+
+    def _show_picture(self, picture: Any) -> None:
+        picture.thumbnail((MAX_PIXELS, MAX_PIXELS))
+        self._show_png(lambda file: picture.save(file, "png"))
+
+    def _show_png(self, save: Callable[[io.BytesIO], object]) -> None:
+        if self._counts["image"] >= MOST["image"]:
+            print(f"[Figure not shown: one call shows {MOST['image']} at most]")
+            return
+        save(file := io.BytesIO())
+        self.add("image", base64.b64encode(file.getvalue()).decode())
+        print(f"[Figure {self._counts['image']} is shown to the user]")
+
+    def show_open_figures(self) -> None:
+        if pyplot := sys.modules.get("matplotlib.pyplot"):
+            for figure in map(pyplot.figure, pyplot.get_fignums()):
+                if figure not in self._shown_figures and (figure.axes or figure.images):
+                    self._show_figure(figure)
+            pyplot.close("all")
+
+    def take_over_showing(self) -> None:
+        """Be what `display` and `show` do, wherever the code gets them from."""
+        vars(builtins)["display"] = self.display
+        when_imported(
+            "IPython.core.display_functions", lambda ipython: vars(ipython).update(display=self.display)
+        )
+        when_imported("matplotlib.pyplot", self._take_over_pyplot)
+
+    def _take_over_pyplot(self, pyplot: Any) -> None:
+        pyplot.show = lambda *_, **__: self.show_open_figures()
+        pyplot.Figure.show = lambda figure, *_, **__: self._show_figure(figure)
+
+    def audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        """An audit hook. A file counts as read unless the code first made it anew."""
+        if event == "open" and not isinstance(arguments[0], int):
+            path = os.path.abspath(os.fsdecode(arguments[0]))  # noqa: PTH100
+            if path not in self._opened:
+                self._opened.add(path)
+                is_new = arguments[2] & (os.O_TRUNC | os.O_EXCL)
+                if is_the_users(path):
+                    self.add("made" if is_new else "read", path)
+
+
+def is_the_users(filename: str) -> bool:
+    """Whether a file is neither a library's, the system's, nor the runner's own."""
+    path = Path(filename)
+    is_cache = path.suffix == ".pyc" or path.parent.name in {"matplotlib", ".matplotlib"}
+    is_compiled = path.suffix in {".pyx", ".pxi"} or filename.startswith("<frozen")
+    is_ours = path.is_relative_to(Path(__file__).parents[2])
+    return not (is_cache or is_compiled or is_ours or is_installed(path) or filename.startswith(SYSTEM))
+
+
+def _is_part_of_a_figure(value: Any) -> bool:
+    """What plotting calls return, such as `[<Line2D at 0x7f…>]`, says nothing."""
+    first = value[0] if type(value) is list and value else value
+    return is_a(first, "matplotlib.artist.Artist") or library_of(type(first)) == "seaborn"

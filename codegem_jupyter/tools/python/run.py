@@ -1,0 +1,136 @@
+"""One run of a model's code, from the kernel's side."""
+
+import ast
+import asyncio
+import json
+import os
+import tempfile
+import threading
+import traceback
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from codegem_jupyter.errors import ToolError
+from codegem_jupyter.messages import JSONObject
+from codegem_jupyter.processes.commands import named_files
+from codegem_jupyter.processes.output import Output
+from codegem_jupyter.processes.process import Ending
+from codegem_jupyter.processes.threads import in_thread
+from codegem_jupyter.tools.python import cures
+from codegem_jupyter.tools.python.interpreters import Interpreters
+from codegem_jupyter.tools.python.names import names_needed, parse, strings, submodules_needed
+from codegem_jupyter.tools.python.report import MAX_TEXT
+from codegem_jupyter.tools.python.script import Copies, Script, send
+from codegem_jupyter.variables.tables import masked_start, masked_table, table_text
+from codegem_jupyter.workspace.context import TurnContext
+
+NOT_SHARED = "the user has turned share_values off"
+
+
+@dataclass
+class Execution:
+    """What came of it. All text is masked."""
+
+    ending: Ending
+    output: str
+    images: list[str] = field(default_factory=list)  # PNG, in base64
+    displays: list[JSONObject] = field(default_factory=list)
+    files: set[Path] = field(default_factory=set)
+    variables: list[str] = field(default_factory=list)
+    left_out: dict[str, str] = field(default_factory=dict)  # the variables that were not copied, and why
+    cures: list[str] = field(default_factory=list)
+
+
+async def run_code(code: str, seconds: float, context: TurnContext, interpreters: Interpreters) -> Execution:
+    tree = _parsed(code)
+    held = context.variables
+    values = {name: held[name] for name in names_needed(tree) if name in held}
+    left_out = {} if context.settings.share_values else dict.fromkeys(values, NOT_SHARED)
+    # Libraries written in C or Rust open their files unseen by Python, so the code's own words count too.
+    files = named_files(strings(tree), context.cwd)
+    while True:
+        shared = {name: value for name, value in values.items() if name not in left_out}
+        copies = await _copy(shared, seconds)
+        ending, output, report = await _attempt(
+            code, copies, submodules_needed(tree, shared), seconds, context, interpreters
+        )
+        unloadable = {entry["name"]: entry["value"] for entry in report if entry["kind"] == "unloadable"}
+        left_out |= copies.left_out | unloadable
+        if not unloadable:
+            break
+    reasons = {name: masked_start(reason, 200, context.secrets.mask) for name, reason in left_out.items()}
+    run = Execution(ending, output, files=set(files), variables=list(values), left_out=reasons)
+    for entry in report:
+        _take_in(entry, run, context, interpreters)
+    shown = {name: value for name, value in values.items() if name not in left_out}
+    run.cures += map(context.secrets.mask, cures.for_run(tree, run.output, ending.code == 0, held, shown))
+    return run
+
+
+def _parsed(code: str) -> ast.Module:
+    try:
+        return parse(code)
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        lines = traceback.format_exception_only(error)
+        if isinstance(error, SyntaxError) and (error.text or "").lstrip().startswith(("%", "!")):
+            lines.append("This is plain Python, with no % or ! lines: run commands with the bash tool.")
+        raise ToolError("".join(lines).strip()) from None
+
+
+async def _copy(values: Mapping[str, object], seconds: float) -> Copies:
+    if not values:
+        return Copies()
+    from codegem_jupyter.tools.python.copies import pack
+
+    try:
+        return await asyncio.wait_for(in_thread(partial(pack, values)), seconds)
+    except TimeoutError:
+        raise ToolError(f"Copying {', '.join(values)} took over {seconds:g} s. Raise the timeout.") from None
+
+
+async def _attempt(
+    code: str,
+    copies: Copies,
+    submodules: list[str],
+    seconds: float,
+    context: TurnContext,
+    interpreters: Interpreters,
+) -> tuple[Ending, str, list[JSONObject]]:
+    output = Output(context.secrets)
+    descriptor, report = tempfile.mkstemp(prefix="codegem-")
+    try:
+        script = Script(
+            code, report, copies.names, [len(b) for b in copies.buffers], submodules, copies.cells
+        )
+        # Variables such as OMP_NUM_THREADS count only if they are set before a library is imported.
+        interpreter = interpreters.take(context.cwd, untouched="environ" in code)
+        threading.Thread(target=send, args=(interpreter.pipe, script, copies), daemon=True).start()
+        ending = await interpreter.process.finish(seconds, output.add)
+        whole_lines = Path(report).read_bytes().split(b"\n")[:-1]
+    finally:
+        os.close(descriptor)
+        Path(report).unlink(missing_ok=True)
+    return ending, output.text(), [json.loads(line) for line in whole_lines]
+
+
+def _take_in(entry: JSONObject, run: Execution, context: TurnContext, interpreters: Interpreters) -> None:
+    value, mask = entry["value"], context.secrets.mask
+    match entry["kind"]:
+        case "table":
+            table = masked_table(value, mask)
+            run.displays.append({"table": table})
+            run.output = run.output.replace(entry["place"], table_text(table))
+        case "text":
+            run.displays.append({"text": masked_start(value, MAX_TEXT, mask)})
+        case "image":
+            run.images.append(value)
+        case "read" if (path := Path(value).resolve()).is_file():
+            run.files.add(path)
+        case "made":
+            run.files.discard(Path(value).resolve())
+        case "cures":
+            run.cures += map(mask, value)
+        case "modules":
+            interpreters.expect(value)

@@ -1,0 +1,108 @@
+"""What holds for one turn, and is shared by its tools."""
+
+import os
+from collections.abc import Mapping
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from codegem_jupyter import files
+from codegem_jupyter.errors import ToolError
+from codegem_jupyter.folders import config_file, data_folder, folders_between
+from codegem_jupyter.notebook.cells import Cell, Editor, Namespace
+from codegem_jupyter.secrets import Secrets
+from codegem_jupyter.settings import Settings
+from codegem_jupyter.workspace.reads import Reads
+from codegem_jupyter.workspace.undo import Undo
+
+INSTRUCTION_FILES = ("AGENTS.md", "GEMINI.md")
+
+
+@dataclass(frozen=True)
+class TurnContext:
+    """Both folders are resolved."""
+
+    root: Path
+    cwd: Path
+    settings: Settings
+    namespace: Namespace | None = None
+    editor: Editor | None = None
+    id: str = ""
+    output_limit: int = 16_000  # the most characters in a tool's result
+    reads: Reads = field(default_factory=Reads)  # the conversation's, so they outlast the turn
+    appended: list[str] = field(default_factory=list, init=False)  # the cells added below the prompt
+    at_end: AsyncExitStack = field(default_factory=AsyncExitStack, init=False)  # however the turn ends
+
+    @cached_property
+    def secrets(self) -> Secrets:
+        return Secrets.find(self.settings, self.root, self.cwd)
+
+    @cached_property
+    def undo(self) -> Undo:
+        return Undo(self.root, self.id, self.editor)
+
+    @cached_property
+    def holds_home(self) -> bool:
+        """Such a root holds `.ssh` and its like, which belong to no project."""
+        return Path.home().resolve().is_relative_to(self.root)
+
+    @cached_property
+    def own_folders(self) -> list[Path]:
+        own = (data_folder().resolve(), config_file().parent.resolve())
+        return [folder for folder in own if not self.root.is_relative_to(folder)]
+
+    @property
+    def variables(self) -> Mapping[str, object]:
+        return self.namespace.variables() if self.namespace else {}
+
+    @property
+    def notebook(self) -> Path | None:
+        """The one that the kernel runs."""
+        return self.editor.running if self.editor else None
+
+    async def live_cells(self, path: Path | None) -> list[Cell] | None:
+        """None unless an editor holds the notebook."""
+        return await self.editor.cells(path) if self.editor and path else None
+
+    def resolve(self, path: str) -> Path:
+        """Where `path` really leads, from the turn's directory."""
+        if "\0" in path or not files.is_valid(path):
+            raise ToolError(f"{path!r} is not a valid path.")
+        return Path(os.path.realpath(self.cwd / os.path.expanduser(path)))  # noqa: PTH111
+
+    def name(self, path: Path) -> str:
+        """How the model should spell the resolved `path`."""
+        is_near = path.is_relative_to(self.root) and self.cwd.is_relative_to(self.root)
+        return files.printable(os.path.relpath(path, self.cwd) if is_near else str(path))
+
+    def may_read(self, path: Path) -> bool:
+        """Whether reading the resolved `path` counts as inside the project."""
+        return self._contains(path) and not (self.holds_home and self._is_hidden(path))
+
+    def may_write(self, path: Path) -> bool:
+        """Whether writing it does. Hidden and instruction files can run code or steer later turns."""
+        return self._contains(path) and not self._is_hidden(path) and not self._is_instruction(path)
+
+    def _contains(self, path: Path) -> bool:
+        return path.is_relative_to(self.root) and not any(map(path.is_relative_to, self.own_folders))
+
+    def _is_hidden(self, path: Path) -> bool:
+        return any(part.startswith(".") for part in path.parts[len(self.root.parts) :])
+
+    def _is_instruction(self, path: Path) -> bool:
+        if path.name.lower() in map(str.lower, INSTRUCTION_FILES):
+            return True
+        links = (
+            folder / name for folder in folders_between(self.root, self.cwd) for name in INSTRUCTION_FILES
+        )
+        return any(link.is_symlink() and self.resolve(str(link)) == path for link in links)
+
+    def save(self, path: Path, before: bytes | None, text: str) -> None:
+        """Put `text` in place of `before`, which is what the file holds now, so that it can be undone."""
+        after = files.encode(text, before)
+        with files.reporting("write", path), self.undo.recording_write(path, before, after):
+            if files.read_bytes(path) != before:
+                raise ToolError(f"{self.name(path)} changed just now, and was left alone. Read it again.")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            files.replace_file(path, after)

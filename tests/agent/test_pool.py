@@ -1,0 +1,183 @@
+"""Which conversation a prompt cell goes to. A new pool stands for a restarted kernel."""
+
+import json
+import shutil
+
+import pytest
+from support.file_tools import MemoryEditor
+from support.script import call
+
+from codegem_jupyter import CodeGemError
+from codegem_jupyter.agent.background import run_blocking
+from codegem_jupyter.agent.pool import AgentPool
+from codegem_jupyter.agent.prompt import Host
+from codegem_jupyter.commands.parsing import parse_line
+from codegem_jupyter.commands.table import Front
+from codegem_jupyter.folders import state_folder
+from codegem_jupyter.notebook.cells import Cell
+from codegem_jupyter.secrets import Secrets
+from codegem_jupyter.sessions import directory
+from codegem_jupyter.sessions.bookmark import Bookmark
+
+
+class Notebook(AgentPool):
+    def __init__(self, path, settings):
+        super().__init__(Host(self, follows_cwd=True), find_bookmark=self.find_bookmark)
+        self.path, self.names = path, {}
+        self.config |= settings
+
+    def variables(self):
+        return self.names
+
+    def recent_cells(self):
+        return []
+
+    def find_bookmark(self, root):
+        return Bookmark.of_notebook(root, self.path)
+
+    def run(self, line, cell=None):
+        typed = parse_line(line, Front.NOTEBOOK)
+        options = typed.options | ({"cell": cell} if typed.command.name == "run" else {})
+        return run_blocking(lambda user: typed.command.handler(self, user, *typed.arguments, **options))
+
+    def run_all(self, *lines):
+        return [self.run(line, f"cell-{at}") for at, line in enumerate(lines)]
+
+
+@pytest.fixture
+def restart(project, fake_openai):
+    pools = []
+
+    def stop():
+        if pools:
+            run_blocking(lambda _: pools.pop().release())
+
+    def restart(settings=fake_openai.settings):
+        stop()
+        pools.append(Notebook(project / "nb.ipynb", settings))
+        return pools[-1]
+
+    yield restart
+    stop()
+
+
+def test_a_resumed_conversation_keeps_its_saved_answers(restart, fake_openai):
+    fake_openai.play("A", "B")
+    restart().run("run --session earlier One")
+    for _ in range(2):
+        assert restart().run_all("resume earlier", "run Two")[-1].text == "B"
+    assert len(fake_openai.requests) == 2
+
+
+def test_a_changed_cell_costs_no_answer_of_another_conversation(restart, fake_openai):
+    fake_openai.play(*"ABCDEF")
+    rest = ["run --new Three", "run Four"]
+    restart().run_all("run --new One", "run Two", *rest)
+    turns = restart().run_all("run --new One, changed", "run Two", *rest)
+    assert [turn.text for turn in turns] == list("EFCD")
+
+
+def test_a_fork_takes_the_earlier_cells_along(project, restart, fake_openai):
+    fake_openai.play(*"ABCD")
+    restart().run_all("run One")
+    second = Notebook(project / "nb.ipynb", fake_openai.settings)
+    assert "-fork-" in second.run_all("run One", "run Two")[1].session
+    run_blocking(lambda _: second.release())
+    assert [turn.text for turn in restart().run_all("run One, changed", "run Two")] == ["C", "D"]
+
+
+def test_a_cell_without_its_session_flag_is_back_in_the_notebooks_conversation(restart, fake_openai):
+    fake_openai.play("A", "B")
+    restart().run_all("run --session other One")
+    (turn,) = restart().run_all("run One")
+    assert (turn.text, turn.session == "other") == ("B", False)
+
+
+def test_a_saved_answer_does_not_lead_back_to_a_model_that_the_user_has_left(restart, recording):
+    left, chosen = recording({"One": ["A"], "Two": ["B"]}), recording({"Two": ["C"]})
+    pool = restart({"model": left})
+    pool.run_all("run One")
+    pool.run(f"use {chosen}")
+    assert [turn.model for turn in restart({}).run_all("run One", "run Two")] == [left, chosen]
+
+
+def test_the_agents_own_changes_outdate_no_answer(project, restart, fake_openai):
+    """Not those of a failed turn, nor an undo, nor once the undo copies have expired."""
+    (project / "notes").write_text("first")
+    read, edit = call("read", path="notes"), call("edit", path="notes", old="first", new="second")
+    fake_openai.play(read, "A", edit, "B", edit, call("bash", command="true"))
+    pool = restart()
+    pool.run_all("run Read", "run Change", "undo")
+    assert [turn.text for turn in restart().run_all("run Read", "run Change")] == ["A", "B"]
+    assert (project / "notes").read_text() == "first"
+
+    pool = restart()
+    pool.run_all("run Read")
+    (project / "notes").write_text("first, and more")
+    with pytest.raises(CodeGemError, match="needs approval"):
+        pool.run("run Change again")
+    shutil.rmtree(state_folder(project) / "undo")
+    assert restart().run_all("run Read")[0].text == "A"
+
+
+def test_an_answer_is_outdated_by_a_mention_that_now_exists_or_by_another_folder(
+    project, restart, fake_openai, monkeypatch
+):
+    read = call("read", path="pyproject.toml")
+    fake_openai.play("No rows", "No file", read, "Here", read, "There")
+    prompt = "run Compare @rows with @rows-2026.csv"
+
+    def answer():
+        pool = restart()
+        pool.names = names
+        return pool.run(prompt, "a").text
+
+    names = {}
+    assert [answer(), answer()] == ["No rows"] * 2
+    names = {"rows": [1]}
+    assert answer() == "No file"
+    (project / "rows-2026.csv").touch()
+    assert [answer(), answer()] == ["Here"] * 2
+    (project / "sub").mkdir()
+    monkeypatch.chdir("sub")
+    assert answer() == "There"
+
+
+def test_inserted_cells_are_replaced_and_their_secrets_stay_out_of_the_log(project, restart, fake_openai):
+    source = "connect('db://me:dummy-5521@host')"
+    editor = MemoryEditor(project / "nb.ipynb", [Cell("top", "code", source), Cell("a", "code", "")], "a")
+    pool = restart()
+    pool.host.editor = editor
+    copy = call("edit", path="nb.ipynb", old="", new=f"# %%\n{Secrets().mask(source)}")
+    fake_openai.play(copy, "A", copy, "B")
+    for _ in range(2):
+        turn = pool.run("run Connect again", "a")
+        assert editor.sources == [source, "", source]
+    assert "dummy-" not in directory.path_of(project, turn.session).read_text()
+
+
+def test_the_root_follows_the_working_directory_there_and_back(project, restart, fake_openai, monkeypatch):
+    fake_openai.play("A")
+    pool = restart()
+    session = pool.run("run One").session
+    monkeypatch.chdir(project.parent)
+    assert pool.root == project.parent
+    monkeypatch.chdir(project)
+    assert (pool.root, pool.current.session) == (project, session)
+
+    (project / "gone").mkdir()
+    monkeypatch.chdir("gone")
+    (project / "gone").rmdir()
+    with pytest.raises(CodeGemError, match="working directory"):
+        pool.run("run Two")
+
+
+def test_compact_obeys_the_settings_of_the_moment(restart, fake_openai):
+    fake_openai.play("A", "The gist", "B")
+    pool = restart()
+    pool.run("run Delete the drafts")
+    pool.config["context"] = 9000
+    pool.run("compact")
+    assert pool.current.window_tokens == 9000
+    pool.run("run Next")
+    assert "Delete the drafts" not in json.dumps(fake_openai.requests[-1])  # it would read as still to do
