@@ -97,12 +97,3 @@ class TurnContext:
             folder / name for folder in folders_between(self.root, self.cwd) for name in INSTRUCTION_FILES
         )
         return any(link.is_symlink() and self.resolve(str(link)) == path for link in links)
-
-    def save(self, path: Path, before: bytes | None, text: str) -> None:
-        """Put `text` in place of `before`, which is what the file holds now, so that it can be undone."""
-        after = files.encode(text, before)
-        with files.reporting("write", path), self.undo.recording_write(path, before, after):
-            if files.read_bytes(path) != before:
-                raise ToolError(f"{self.name(path)} changed just now, and was left alone. Read it again.")
-            path.parent.mkdir(parents=True, exist_ok=True)
-            files.replace_file(path, after)

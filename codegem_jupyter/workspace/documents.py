@@ -9,7 +9,7 @@ from codegem_jupyter.errors import ToolError
 from codegem_jupyter.notebook import markdown, view
 from codegem_jupyter.notebook.cells import Cell, CellChange
 from codegem_jupyter.notebook.file import NotebookFile, is_notebook
-from codegem_jupyter.workspace import matching, syntax
+from codegem_jupyter.workspace import matching, storage, syntax
 from codegem_jupyter.workspace.context import TurnContext
 
 
@@ -20,10 +20,10 @@ class Saved:
 
 
 class TextDocument:
-    def __init__(self, context: TurnContext, path: Path) -> None:
+    def __init__(self, context: TurnContext, path: Path, data: bytes | None) -> None:
         self._context = context
         self.path = path
-        self._data = files.read_bytes(path, files.LARGEST_TEXT)
+        self._data = data
         self.exists = self._data is not None
         self.text = files.decode(self._data or b"", path)
         context.secrets.learn_file(path, self.text)
@@ -47,7 +47,7 @@ class TextDocument:
         was_known = context.reads.knows(path, self.text)
         context.secrets.learn_file(path, text)
         context.secrets.refuse_exposure(self.text, text)
-        context.save(path, self._data, text)
+        await _save(context, path, self._data, text)
         if was_known:
             context.reads.note(path, text)
         else:
@@ -137,7 +137,7 @@ class NotebookDocument:
             )
         text = self._file.changed(changes)
         cells = NotebookFile(files.encode(text, None), path).cells  # so nothing unreadable is ever saved
-        context.save(path, self._data, text)
+        await _save(context, path, self._data, text)
         return cells
 
     def _remarks(self, change: CellChange, names: dict[str, str]) -> list[str]:
@@ -157,5 +157,11 @@ Document = TextDocument | NotebookDocument
 
 async def open_document(context: TurnContext, path: Path) -> Document:
     if not is_notebook(path):
-        return TextDocument(context, path)
+        return TextDocument(context, path, await storage.read(path, context.editor, files.LARGEST_TEXT))
     return NotebookDocument(context, path, await context.live_cells(path))
+
+
+async def _save(context: TurnContext, path: Path, before: bytes | None, text: str) -> None:
+    after = files.encode(text, before)
+    with files.reporting("write", path), context.undo.recording_write(path, before, after):
+        await storage.write(path, before, after, context.editor)

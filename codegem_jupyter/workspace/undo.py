@@ -2,8 +2,8 @@
 
 import os
 import threading
-from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from pathlib import Path
@@ -14,6 +14,7 @@ from codegem_jupyter.notebook import view
 from codegem_jupyter.notebook.cells import Cell, CellChange, Editor
 from codegem_jupyter.notebook.file import NotebookFile, is_notebook
 from codegem_jupyter.secrets import Secrets
+from codegem_jupyter.workspace import undo_cells
 from codegem_jupyter.workspace.undo_store import (
     Change,
     FileWrite,
@@ -140,20 +141,14 @@ class Undo:
     async def _take_back(self, change: Change) -> None:
         path, editor = change.path, self._editor
         live = await editor.cells(path) if editor and is_notebook(path) else None
-        if editor and editor.only_offers and editor.running == path:
-            raise ToolError(
-                "Without the JupyterLab extension its cells cannot be changed. Delete new ones yourself."
-            )
-        if editor and live is not None and isinstance(change, LiveEdit):
-            await _revert_cells(change, live, lambda inverse: editor.apply(path, inverse))
+        if isinstance(change, LiveEdit):
+            await undo_cells.revert(change, editor, lambda *_: nullcontext())
         elif editor and editor.running == path:
             raise ToolError("It is the running notebook, whose file is never rewritten.")
         elif live is not None:
             raise _NotNowError("It is open in an editor, which would overwrite it. Close it and undo again.")
         elif path.resolve() != path:
             raise ToolError("It has been replaced by a link since.")
-        elif isinstance(change, LiveEdit):
-            await _revert_saved_cells(change)
         else:
             _revert_write(self._turn, change)
 
@@ -174,41 +169,6 @@ def _revert_write(turn: TurnFolder, write: FileWrite) -> None:
         files.replace_file(write.path, copy)
     else:
         raise ToolError("The copy of its earlier content is lost.")
-
-
-async def _revert_saved_cells(edit: LiveEdit) -> None:
-    """The notebook was changed in an editor, and has been closed since."""
-    data = files.read_existing(edit.path)
-    notebook = NotebookFile(data, edit.path)
-
-    async def apply(inverse: Sequence[CellChange]) -> None:
-        files.replace_file(edit.path, files.encode(notebook.changed(inverse), data))
-
-    await _revert_cells(edit, notebook.cells, apply)
-
-
-async def _revert_cells(
-    edit: LiveEdit, cells: Sequence[Cell], apply: Callable[[Sequence[CellChange]], Awaitable[None]]
-) -> None:
-    """Revert the cells that are as the agent left them; then report the others."""
-    sources, inverse, touched = {cell.id: cell.source for cell in cells}, [], []
-    for change in reversed(edit.cells):
-        current = sources.get(change.id)
-        if current == change.new and change.id not in touched:
-            is_anchored = change.after is None or change.after in sources
-            after = change.after if is_anchored else next(reversed(sources), None)
-            inverse.append(replace(change, old=change.new, new=change.old, after=after))
-            if change.old is None:
-                del sources[change.id]
-            else:
-                sources[change.id] = change.old
-        elif current is None or current != change.old:
-            touched.append(change.id)
-    if inverse:
-        await apply(inverse)
-    if touched:
-        listing = ", ".join(f"[{name}]" for name in dict.fromkeys(touched))
-        raise ToolError(f"Some cells have changed since, or cannot be found: {listing}.")
 
 
 def _joined(changes: Sequence[Change]) -> list[Change]:

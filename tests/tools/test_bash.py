@@ -109,7 +109,8 @@ async def test_the_tree_ends_when_the_kernel_is_killed_outright(project):
     program = (
         "import asyncio, pathlib, sys\n"
         "from codegem_jupyter.settings import Settings\n"
-        "from codegem_jupyter.tools.bash import Bash, TurnContext\n"
+        "from codegem_jupyter.tools.bash import Bash\n"
+        "from codegem_jupyter.workspace.context import TurnContext\n"
         "asyncio.run(Bash(TurnContext(*[pathlib.Path.cwd()] * 2, Settings())).run(sys.argv[1]))"
     )
     with subprocess.Popen([sys.executable, "-c", program, FAMILY], start_new_session=True) as kernel:
