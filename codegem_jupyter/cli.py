@@ -92,6 +92,4 @@ def _help(arguments: Sequence[str]) -> str:
     commands = commands_in(Front.TERMINAL)
     if named := [commands[word] for word in arguments[:2] if word in commands]:
         return f"codegem {usage_of(named[0], Front.TERMINAL)}"
-    return (
-        f"codegem COMMAND [--help]: a coding agent for Gemini and local Gemma.\n\n{overview(Front.TERMINAL)}"
-    )
+    return f"codegem COMMAND [--help]: a coding agent for Gemini and Gemma.\n\n{overview(Front.TERMINAL)}"

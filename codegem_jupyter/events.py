@@ -2,8 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal
 
 from codegem_jupyter.messages import Reply, ToolCall, ToolResult, Usage
+
+# Of a saved turn: an answer that still holds or was not checked, or a record of work that is done or undone.
+Standing = Literal["current", "unchecked", "done", "undone"]
 
 
 @dataclass(frozen=True)
@@ -11,7 +15,8 @@ class TurnStarted:
     prompt: str
     model: str
     scripted: bool = False  # the replies come from a recording, and must be labelled so
-    saved_at: float | None = None  # set when an earlier answer is shown, not recomputed
+    saved_at: float | None = None  # set when an earlier turn is shown
+    standing: Standing = "current"
 
 
 @dataclass(frozen=True)

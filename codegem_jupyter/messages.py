@@ -81,6 +81,7 @@ class ToolResult:
     # The rest is for the user alone, and never reaches a model.
     diff: str = ""
     displays: tuple[JSONObject, ...] = ()
+    confined: bool = False  # it ran in the sandbox
 
 
 Message = UserMessage | Reply | ToolResult

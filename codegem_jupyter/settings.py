@@ -131,14 +131,10 @@ def _convert(name: str, kind: Any, value: object) -> Any:
         return tuple(_convert(name, get_args(kind)[0], item) for item in items if item)
     if get_origin(kind) is Mapping and (table := _table_of_tables(value)) is not None:
         return table
-    wanted = {
-        int: "a whole number",
-        float: "a number",
-        str: "text",
-        tuple: "a list",
-        Mapping: "a table of tables",
-    }
-    raise CodeGemError(f"The setting {name} takes {wanted[get_origin(kind) or kind]}.")
+    wanted = {int: "a whole number", float: "a number", str: "text", tuple: "a list"}
+    raise CodeGemError(
+        f"The setting {name} takes {wanted.get(get_origin(kind) or kind, 'a table of tables')}."
+    )
 
 
 def _one_of(name: str, choices: Mapping[str, object], value: object) -> object:

@@ -39,14 +39,10 @@ class TerminalConsole(Console):
                 self._started = event
                 for label in captions.labels(event):
                     self._note(label, YELLOW)
-            case TextDelta(text):
-                self._answer(
-                    text if sys.stdout.isatty() else ""
-                )  # a pipe must get no answer that is then rejected
+            case TextDelta(text) if sys.stdout.isatty():  # a pipe must get no answer that is then rejected
+                self._answer(text)
             case Replied(reply):
-                self._answer(
-                    reply.text[len(self._streamed) :] if reply.text.startswith(self._streamed) else ""
-                )
+                self._answer(reply.text[len(self._streamed) :] * reply.text.startswith(self._streamed))
                 self._end_answer()
             case ThinkingDelta():
                 self._set_status("Thinking…")
@@ -135,8 +131,5 @@ def _cell(value: object) -> str:
 
 
 def _paint(text: str, colour: str | None, stream: TextIO) -> str:
-    return (
-        f"\x1b[{colour}m{text}\x1b[0m"
-        if colour and stream.isatty() and "NO_COLOR" not in os.environ
-        else text
-    )
+    is_coloured = colour and stream.isatty() and "NO_COLOR" not in os.environ
+    return f"\x1b[{colour}m{text}\x1b[0m" if is_coloured else text

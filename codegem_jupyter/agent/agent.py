@@ -11,12 +11,13 @@ from typing import Self
 from codegem_jupyter.agent import captions, saved_answers
 from codegem_jupyter.agent.background import Job, run_async, run_blocking
 from codegem_jupyter.agent.context.attachments import ImageSource
+from codegem_jupyter.agent.context.system_prompt import system_prompt
 from codegem_jupyter.agent.prompt import Host, Prompt
 from codegem_jupyter.agent.runner import TurnRunner
 from codegem_jupyter.agent.turn import Turn
 from codegem_jupyter.agent.user import Question, User
 from codegem_jupyter.errors import CodeGemError
-from codegem_jupyter.events import Emit, Event, Notice, TurnFinished, TurnStarted
+from codegem_jupyter.events import Emit, Event, Notice, Standing, TurnFinished, TurnStarted
 from codegem_jupyter.folders import project_root, working_directory
 from codegem_jupyter.messages import Request
 from codegem_jupyter.models import open_model
@@ -128,12 +129,21 @@ class Agent:
                 show(TurnFinished(turn.seconds, turn.usage, turn.check))
         return turn
 
-    async def saved_turn(self, prompt: Prompt, settings: Settings) -> Turn | None:
-        """The prompt cell's earlier answer, if nothing that it rests on has changed."""
+    async def show_saved(
+        self, prompt: Prompt, user: User, settings: Settings
+    ) -> tuple[Turn, Standing] | None:
+        """Show the prompt cell's earlier turn, unless it is to be asked afresh."""
         self.refuse_if_busy()
-        self._settings = settings
-        record = await saved_answers.find(prompt, self.conversation, self._context(""))
-        return self._turn(record) if record else None
+        self.busy, self._settings = True, settings
+        try:
+            found = await saved_answers.find(prompt, self.conversation, self._context(""), user)
+        finally:
+            self.busy = False
+        if not found:
+            return None
+        for event in (turn := self._turn(found[0])).events(saved=found[1]):
+            user.show(event)
+        return turn, found[1]
 
     async def compact(self, user: User, settings: Settings) -> None:
         if (head := self.conversation.head) is None:
@@ -152,11 +162,8 @@ class Agent:
             raise CodeGemError("There is nothing to undo: no change by `write` or `edit` is left.")
         context = self._context(turn.record.id)
         report = await context.undo.undo()
-        outcome = captions.undone(report, self.root)
-        self.conversation.add_news(
-            f"The user undid your changes for {one_line(turn.prompt, 80)!r}. {outcome}"
-        )
-        self.conversation.add_left(await saved_answers.of_changes(report.restored, context))
+        asked, outcome = one_line(turn.prompt, 80), captions.undone(report, self.root)
+        self.conversation.add_news(f"The user undid your changes for {asked!r}. {outcome}")
         return report
 
     async def release(self) -> None:
@@ -181,7 +188,7 @@ class Agent:
             self._tools = self._tools or await Toolbox.open(context)
             runner = TurnRunner(conversation, model, self._tools, context, self._host.trusted)
             conversation.begin(
-                self._settings.model if "/" in self._settings.model else model.name, runner.system
+                self._settings.model if "/" in self._settings.model else model.name, system_prompt(context)
             )
             await model.prime(Request(conversation.system, (), self._tools.specs), user.show)
             yield runner
@@ -202,9 +209,7 @@ class Agent:
         if fork := self.conversation.claim():
             user.show(Notice(fork))
         if damaged := self.conversation.damaged_lines:
-            user.show(
-                Notice(f"Skipped {counted(damaged, 'damaged line')} in the conversation {self.session}.")
-            )
+            user.show(Notice(f"Skipped {counted(damaged, 'damaged line')} in {self.session}."))
             self.conversation.damaged_lines = 0
         if not self.conversation.accepts(self._settings.model):
             raise CodeGemError(

@@ -11,15 +11,20 @@ from codegem_jupyter.text import counted, one_line
 from codegem_jupyter.tools.toolbox import traits
 from codegem_jupyter.workspace.undo import UndoReport
 
+SAVED = {
+    "current": "Saved answer from {}. All that it rests on is the same, so it was not recomputed.",
+    "unchecked": "Unchecked record from {}. Its commands ran unconfined, and were not run again.",
+    "done": "Record of work done on {}. It was not repeated, and its figures are those of that time.",
+    "undone": "Record of work done on {}, and undone since. It was not repeated.",
+}
+
 
 def labels(started: TurnStarted) -> list[str]:
     """What must be said before an answer that no model has just written."""
-    found = (
-        ["Scripted replay: the replies come from a recording, not from a model."] if started.scripted else []
-    )
+    found = ["Scripted replay: the replies come from a recording, not from a model."] * started.scripted
     if started.saved_at is not None:
         date = time.strftime("%Y-%m-%d %H:%M", time.localtime(started.saved_at))
-        found.append(f"Saved answer from {date}, not recomputed. Run the cell again to ask afresh.")
+        found.append(f"{SAVED[started.standing].format(date)} Run the cell again to ask afresh.")
     return found
 
 
@@ -37,9 +42,8 @@ def gist(result: ToolResult) -> str:
         return f"+{marks.count('+')} −{marks.count('-')}"
     tables = sum("table" in each for each in result.displays)
     if not result.failed and (tables or result.images):
-        return ", ".join(
-            counted(*each) for each in ((tables, "table"), (len(result.images), "image")) if each[0]
-        )
+        shown = {"table": tables, "image": len(result.images)}
+        return ", ".join(counted(count, kind) for kind, count in shown.items() if count)
     if traits(result.name).effect == "runs":
         printed = [line for line in lines if not re.fullmatch(r"\[[A-Z].*\.\]", line)]  # less the notes
         return one_line((printed or lines)[-1].strip("= "), 70)

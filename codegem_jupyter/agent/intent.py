@@ -64,9 +64,7 @@ class Intent:
 
 def read_intent(prompt: str) -> Intent:
     prose = re.sub(r"```.*?```", " ", prompt, flags=re.DOTALL)
-    names = [
-        name for name in _FILE.findall(prose) if PurePath(name).suffix.lower() in TEXT_FILES | DATA_FILES
-    ]
+    names = [it for it in _FILE.findall(prose) if PurePath(it).suffix.lower() in TEXT_FILES | DATA_FILES]
     may_change = not _HANDS_OFF.search(prose)
     edits, creates = (may_change and bool(verbs.search(prose)) for verbs in (_EDIT, _CREATE))
     explains = bool(_HOW_TO.search(prose)) and not edits and not (creates and names)

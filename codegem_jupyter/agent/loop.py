@@ -18,9 +18,7 @@ AskModel = Callable[[int, bool], Awaitable[Reply]]
 Approver = Callable[[Invocation], Awaitable[None]]
 
 MOST_CALLS = 16
-LAST_STEP = (
-    "\n\n[You have one reply left in this turn. Call no more tools: say what is done and what is not.]"
-)
+LAST_STEP = "\n\n[You have one reply left. Call no more tools: say what is done and what is not.]"
 
 
 class Review(Protocol):

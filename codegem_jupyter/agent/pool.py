@@ -31,6 +31,7 @@ class AgentPool:
         self.on_event: list[Emit] = []  # of new turns in the current conversation
         self.on_change: list[Callable[[], None]] = []  # of the conversation, its files or the settings
         self.last_turn: Turn | None = None  # the one shown last
+        self.is_last_turn_new = False
         self.bookmarks: dict[Path, Bookmark] = {}  # by root
         self._given_root, self._find_bookmark = root, find_bookmark
         self._roots: dict[Path, Path] = {}  # by working directory
@@ -125,12 +126,14 @@ class AgentPool:
             self.switch(found.current)
         return found
 
-    async def show_saved(self, name: str, prompt: Prompt, user: User, settings: Settings) -> Turn | None:
-        if turn := await self.agent(name).saved_turn(prompt, settings):
-            self._last_agent, self.last_turn = self.agent(name), turn
-            for event in turn.events(saved=True):
-                user.show(event)
-        return turn
+    async def show_saved(
+        self, name: str, prompt: Prompt, user: User, settings: Settings
+    ) -> Turn | str | None:
+        """None if there is nothing to show. An unchecked record gives no `Turn` to use."""
+        if not (found := await self.agent(name).show_saved(prompt, user, settings)):
+            return None
+        self._last_agent, self.last_turn, self.is_last_turn_new = self.agent(name), found[0], False
+        return "" if found[1] == "unchecked" else found[0]
 
     @asynccontextmanager
     async def using(self, name: str, cell: str | None, user: User, *, is_named: bool) -> AsyncIterator[Agent]:
@@ -149,7 +152,7 @@ class AgentPool:
             yield agent
         finally:
             if agent.conversation.head is not before:
-                self.last_turn = agent.turns[-1]
+                self.last_turn, self.is_last_turn_new = agent.turns[-1], True
             self._follow_fork(agent)
             self.changed()
 

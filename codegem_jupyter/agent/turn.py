@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from codegem_jupyter.events import Event, Replied, TurnFinished, TurnStarted
+from codegem_jupyter.events import Event, Replied, Standing, TurnFinished, TurnStarted
 from codegem_jupyter.messages import JSONObject, Reply, Usage
 from codegem_jupyter.sessions.conversation import Conversation
 from codegem_jupyter.sessions.turn_record import Status, TurnRecord
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-CALL_COLUMNS = ["tool", "arguments", "result", "failed"]
+COLUMNS = ["tool", "arguments", "result", "failed"]
 
 
 class Turn:
@@ -66,14 +66,12 @@ class Turn:
         """One row a tool call: tool, arguments, result, failed."""
         import pandas as pd
 
-        return pd.DataFrame(self.call_rows, columns=CALL_COLUMNS)
+        return pd.DataFrame(self.call_rows, columns=COLUMNS)
 
     @property
     def call_rows(self) -> list[JSONObject]:
-        rows = (
-            (it.call.name, it.call.arguments, it.result.text, it.result.failed) for it in self.record.calls
-        )
-        return [dict(zip(CALL_COLUMNS, row, strict=True)) for row in rows]
+        rows = ((it.call, it.result) for it in self.record.calls)
+        return [dict(zip(COLUMNS, (c.name, c.arguments, r.text, r.failed), strict=True)) for c, r in rows]
 
     @property
     def usage(self) -> Usage:
@@ -98,9 +96,10 @@ class Turn:
         undo = self._context.undo
         return bool(undo.changed()) and not undo.is_undone()
 
-    def events(self, *, saved: bool = False) -> Iterator[Event]:
+    def events(self, *, saved: Standing | None = None) -> Iterator[Event]:
         """The turn once more, for a front end to show."""
-        yield TurnStarted(self.prompt, self.model, self.scripted, self.record.time if saved else None)
+        when = self.record.time if saved else None
+        yield TurnStarted(self.prompt, self.model, self.scripted, when, saved or "current")
         yield from self.record.events
         yield TurnFinished(self.seconds, self.usage, self.check)
 

@@ -53,9 +53,7 @@ def holds(answer: str, wanted: str) -> bool:
     if not re.fullmatch(r"-?\d+(\.\d+)?", wanted):
         return bool(re.search(rf"(?<!\w){re.escape(wanted)}(?!\w)", answer, re.IGNORECASE))
     slack = 0.5001 / 10 ** len(wanted.partition(".")[2])
-    signed = (
-        -each.value if answer[: each.start].endswith(("-", "−")) else each.value for each in figures(answer)
-    )
+    signed = (-it.value if answer[: it.start].endswith(("-", "−")) else it.value for it in figures(answer))
     return any(abs(value - float(wanted)) <= slack for value in signed)
 
 
@@ -77,6 +75,4 @@ async def _examine(task: Task, project: Path, room: Path) -> Grade:
         return Grade(tests)
     mask = Secrets.find(Settings.load(), project).mask
     first = one_line(mask(failures[0]).replace(f"{project}{os.sep}", ""), 200)
-    return Grade(
-        tests, first if len(failures) == 1 else f"{counted(len(failures), 'failure')}, first {first}"
-    )
+    return Grade(tests, f"{counted(len(failures), 'failure')}, first {first}" if failures[1:] else first)

@@ -19,15 +19,7 @@ MOST_RUNS = 100_000
 # Nobody approves calls here, so tools that act on the user's accounts are left out unless asked for.
 UNATTENDED: Mapping[str, object] = {"mode": "auto", "toolsets": (), "mcp_servers": {}}
 # Saved runs are reused only if these are as they were.
-_BEAR_ON_RESULTS = (
-    "context",
-    "thinking",
-    "tool_mode",
-    "max_steps",
-    "instructions",
-    "share_values",
-    "toolsets",
-)
+_DECISIVE = ("context", "thinking", "tool_mode", "max_steps", "instructions", "share_values", "toolsets")
 
 
 @dataclass(frozen=True)
@@ -124,10 +116,7 @@ def _listed(value: object) -> list[Any]:
 
 
 def _conditions(task: Task, seconds: float, settings: Settings) -> str:
-    facts = [task.digest, float(seconds), *(getattr(settings, name) for name in _BEAR_ON_RESULTS)]
-    sampling = [
-        (name, value)
-        for name in ("temperature", "top_p", "seed")
-        if (value := getattr(settings, name)) is not None
-    ]
+    facts = [task.digest, float(seconds), *(getattr(settings, name) for name in _DECISIVE)]
+    drawn = ((name, getattr(settings, name)) for name in ("temperature", "top_p", "seed"))
+    sampling = [(name, value) for name, value in drawn if value is not None]
     return hashlib.sha256(repr([*facts, sorted(settings.mcp_servers), *sampling]).encode()).hexdigest()[:16]

@@ -39,9 +39,7 @@ class Command:
     acts: bool = False  # Restart & Run All must not repeat it
 
     def options_in(self, front: Front) -> dict[str, Option]:
-        return {
-            f"--{option.name}": option for option in (*self.options, ROOT, JSON) if front in option.fronts
-        }
+        return {f"--{it.name}": it for it in (*self.options, ROOT, JSON) if front in it.fronts}
 
     @property
     def handler(self) -> Callable[..., Coroutine[Any, Any, "Result"]]:

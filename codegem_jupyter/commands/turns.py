@@ -26,13 +26,13 @@ async def run(
     cell: str | None = None,
     context: str = "",
     failed_cell: str = "",
-) -> Turn:
+) -> Turn | str:
     if auto and mode not in (None, "auto"):
         raise CodeGemError(f"--auto contradicts --mode {mode}. Give one of them.")
     asked = Prompt(prompt, image, cell, new, context, failed_cell)
     settings = pool.settings(model=model, mode="auto" if auto else mode)
     route = pool.route(asked, model, session)
-    if route.saved_in and (saved := await pool.show_saved(route.saved_in, asked, user, settings)):
+    if route.saved_in and (saved := await pool.show_saved(route.saved_in, asked, user, settings)) is not None:
         return saved
     async with pool.using(route.target, cell, user, is_named=bool(session)) as agent:
         return await agent.take_turn(asked, user, settings, pool.on_event if agent is pool.current else ())

@@ -27,7 +27,9 @@ async def execute(state: KernelState, typed: CommandLine, user: User, cell: str 
     state.follow_notebook()
     pool, command = state.pool, typed.command
     root, acts = pool.root, pool.bookmark.commands
-    if cell and command.acts and pool.is_first_run(cell) and acts.get(cell) == command.name:
+    was_done = cell and command.acts and pool.is_first_run(cell) and acts.get(cell) == command.name
+    new_turn = pool.last_turn if pool.is_last_turn_new else None  # its prompt was asked afresh
+    if was_done and not (new_turn and command.name == "undo" and new_turn.undoable):
         return NOT_REPEATED.format(command.name)
     options = typed.options | ({"cell": cell} if cell and command.name in ("run", "fix") else {})
     handler, subject = (command.handler, pool) if command.module else (HANDLERS[command.name], state)
@@ -51,8 +53,8 @@ async def fix(state: KernelState, user: User, *, cell: str | None = None, **flag
         )
     # In Restart & Run All the error is gone, because it was fixed.
     home = pool.bookmark.prompts.get(cell or "") if pool.is_first_run(cell) else None
-    saved = home and await pool.show_saved(home, Prompt(FIX, cell=cell), user, pool.settings())
-    return saved or "There is nothing to fix: no cell has failed in this kernel."
+    saved = await pool.show_saved(home, Prompt(FIX, cell=cell), user, pool.settings()) if home else None
+    return "There is nothing to fix: no cell has failed in this kernel." if saved is None else saved
 
 
 async def keep(state: KernelState, user: User) -> str:

@@ -1,19 +1,15 @@
-"""What `bash` and `python` share: a command's environment, its time, its files and its result."""
+"""What `bash` and `python` share: a command's environment, its time and its result."""
 
 import os
 import signal
 import sys
 from collections.abc import Iterable
-from contextlib import suppress
-from itertools import islice
 from pathlib import Path
 
 from codegem_jupyter.processes.output import excerpt
 from codegem_jupyter.processes.process import Ending
 from codegem_jupyter.secrets import child_environment
 from codegem_jupyter.settings import Settings
-
-MAX_FILES = 200
 
 UNATTENDED = {
     **dict.fromkeys(["PAGER", "GIT_PAGER", "MANPAGER", "SYSTEMD_PAGER"], "cat"),
@@ -41,30 +37,13 @@ def command_environment() -> dict[str, str]:
 
 
 def time_allowed(requested: float | None, settings: Settings) -> float:
-    return min(
-        requested if requested and requested > 0 else settings.command_timeout, settings.max_command_timeout
-    )
-
-
-def named_files(words: Iterable[str], cwd: Path) -> list[Path]:
-    """The existing files among `words`, which may have a `*` in their last part."""
-    files: list[Path] = []
-    for word in dict.fromkeys(words):
-        if len(files) < MAX_FILES and 0 < len(word) < 1024:
-            with suppress(OSError, ValueError, RuntimeError):  # most words are no paths at all
-                path = cwd / Path(word).expanduser()
-                is_pattern = "*" in path.name and path.suffix
-                matches = islice(path.parent.glob(path.name), MAX_FILES) if is_pattern else [path]
-                files += [match.resolve() for match in matches if match.is_file()]
-    return [file for file in dict.fromkeys(files) if not file.is_relative_to("/proc")][:MAX_FILES]
+    return min(max(requested or 0, 0) or settings.command_timeout, settings.max_command_timeout)
 
 
 def ending_notes(ending: Ending, seconds: float) -> list[str]:
     if ending.code is None:
         return [f"Timed out after {seconds:g} s, and was stopped with its child processes."]
-    notes = (
-        ["Background processes were stopped: they last only for one call."] if ending.left_children else []
-    )
+    notes = ["Background processes were stopped: they last only for one call."] * ending.left_children
     if ending.code < 0:
         return [*notes, f"Ended by signal {-ending.code}: {signal.strsignal(-ending.code)}."]
     return [*notes, f"Exit code {ending.code}."] if ending.code else notes

@@ -4,7 +4,6 @@ import json
 import re
 import time
 import uuid
-from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -23,6 +22,7 @@ class Conversation:
         self._log = Log(path)
         self._is_claimed = False
         self._lines_seen = 0
+        self.current: set[str] = set()  # the turns that this process has run, or found to hold
         self._load(self._log.lines())
 
     @property
@@ -89,10 +89,9 @@ class Conversation:
         cell: str | None,
         told: JSONObject,
     ) -> TurnRecord:
-        after = parent and parent.id
-        self._write(
-            "turn", turn=turn_id, parent=after, time=time.time(), request=request, cell=cell, told=told
-        )
+        place = {"parent": parent and parent.id, "time": time.time(), "cell": cell}
+        self._write("turn", turn=turn_id, **place, request=request, told=told)
+        self.current.add(turn_id)
         return self.turns[turn_id]
 
     def add(self, turn: TurnRecord, kind: str, **content: object) -> None:
@@ -116,11 +115,6 @@ class Conversation:
     def end_turn(self, turn: TurnRecord, status: Status, **facts: object) -> None:
         turn.close_calls()  # even if the disk is full, the history in memory must stay valid
         self.add(turn, "end", status=status, seconds=round(time.time() - turn.time, 3), **facts)
-
-    def add_left(self, fingerprints: Mapping[str, str | None]) -> None:
-        """Note how the newest turn, or an undo after it, has left the files and cells that it changed."""
-        if fingerprints and self.head:
-            self._write("left", turn=self.head.id, fingerprints=fingerprints)
 
     def add_news(self, text: str) -> None:
         """Keep something to tell the model with the next prompt."""
@@ -165,7 +159,7 @@ class Conversation:
                 _apply_to_turn(self.turns[record["turn"]], record)
 
 
-def _apply_to_turn(turn: TurnRecord, record: JSONObject) -> None:  # noqa: C901
+def _apply_to_turn(turn: TurnRecord, record: JSONObject) -> None:
     match record["kind"]:
         case "reply":
             turn.add_reply(records.reply(record["reply"]))
@@ -185,7 +179,5 @@ def _apply_to_turn(turn: TurnRecord, record: JSONObject) -> None:  # noqa: C901
             turn.compactions.append(records.compaction(record["compaction"]))
         case "end":
             turn.status, turn.seconds = record["status"], record["seconds"]
-            turn.used, turn.inserted = dict(record.get("used", {})), dict(record.get("inserted", {}))
-            turn.check = record.get("check", "")
-        case "left":
-            turn.left.append(dict(record["fingerprints"]))
+            turn.inserted, turn.check = dict(record.get("inserted", {})), record.get("check", "")
+            turn.changed = record.get("changed") or any(each.result.diff for each in turn.calls)

@@ -42,10 +42,9 @@ class TurnRecord:
     compactions: list[Compaction] = field(default_factory=list)
     status: Status = "stopped"
     seconds: float = 0
-    used: dict[str, str | None] = field(default_factory=dict)  # fingerprints of what the answer rests on
+    changed: bool = False  # files or cells
+    started: set[str] = field(default_factory=set)  # the ids of the calls that were not refused
     inserted: dict[str, str] = field(default_factory=dict)  # the digest of each new cell, by id
-    # Fingerprints of what the turn changed, and of what each `undo` directly after it restored.
-    left: list[dict[str, str | None]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.messages = [self.request]
@@ -84,6 +83,7 @@ class TurnRecord:
     def start_call(self, call_id: str) -> None:
         self.close_calls(before=call_id)
         self.running = call_id
+        self.started.add(call_id)
 
     def close_calls(self, before: str | None = None) -> None:
         """Answer the calls whose result never came: servers refuse a history with an open call."""

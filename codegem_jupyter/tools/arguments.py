@@ -9,14 +9,8 @@ from codegem_jupyter.messages import JSONObject, ToolCall
 from codegem_jupyter.tools.base import Tool
 
 GEMMA_QUOTE = '<|"|>'
-_TYPES: dict[str, tuple[type, ...]] = {
-    "string": (str,),
-    "integer": (int,),
-    "number": (int, float),
-    "boolean": (bool,),
-    "array": (list,),
-    "object": (dict,),
-}
+_TYPES: dict[str, tuple[type, ...]] = {"string": (str,), "integer": (int,), "number": (int, float)}
+_TYPES |= {"boolean": (bool,), "array": (list,), "object": (dict,)}
 
 
 def validated(tool: Tool | type[Tool], call: ToolCall) -> JSONObject:

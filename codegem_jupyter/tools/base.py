@@ -34,9 +34,8 @@ class Outcome:
     # For the user: {"table": {"columns": [...], "index": [...], "rows": [[...]], "shape": [r, c]}},
     # every value a string; or {"text": "..."}. Data and never HTML, so that it stays text in a page.
     displays: tuple[JSONObject, ...] = ()
-    # What the result depends on, so that a saved answer can tell when it is out of date.
-    files: tuple[Path, ...] = ()
-    variables: tuple[str, ...] = ()
+    files: tuple[Path, ...] = ()  # those that `read` or `search` has shown
+    confined: bool = False
 
 
 class Tool(ABC):
@@ -66,8 +65,5 @@ class Tool(ABC):
 
 def object_schema(*required: str, **properties: tuple[str, str]) -> JSONObject:
     """The schema of flat arguments, each given as (JSON type, description)."""
-    return {
-        "type": "object",
-        "properties": {name: {"type": kind, "description": doc} for name, (kind, doc) in properties.items()},
-        "required": list(required),
-    }
+    described = {name: {"type": kind, "description": doc} for name, (kind, doc) in properties.items()}
+    return {"type": "object", "properties": described, "required": list(required)}

@@ -1,6 +1,5 @@
 """The `bash` tool."""
 
-import re
 import shutil
 import sys
 from collections.abc import Mapping
@@ -11,7 +10,6 @@ from codegem_jupyter.messages import JSONObject, ToolSpec
 from codegem_jupyter.processes.commands import (
     command_environment,
     ending_notes,
-    named_files,
     result_text,
     time_allowed,
 )
@@ -50,7 +48,6 @@ class Bash(Tool):
         return Outcome(
             result_text(output.text(), ending_notes(ending, seconds), context.output_limit),
             failed=ending.code != 0,
-            files=tuple(named_files(_words(command), context.cwd)),
         )
 
 
@@ -63,11 +60,3 @@ def _find_bash() -> str:
         if (bash := folder / "bin" / "bash.exe").is_file():
             return str(bash)
     raise ToolError("On Windows, the bash tool needs Git Bash. Install Git for Windows, with git on PATH.")
-
-
-def _words(command: str) -> list[str]:
-    """Whatever could be a path: bare words and quoted text, also from a folder that `cd` goes to."""
-    patterns = (r"""[^\s'"`;|&<>()=:,]+""", r'"([^"\n]+)"', r"'([^'\n]+)'")
-    words = [word for pattern in patterns for word in re.findall(pattern, command)]
-    folders = re.findall(r"\bcd +([^\s;&|]+)", command)[:3]
-    return words + [f"{folder}/{word}" for folder in folders for word in words]

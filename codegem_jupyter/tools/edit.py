@@ -59,9 +59,8 @@ class Edit(FileTool):
             raise ToolError(f"Nothing was changed: {name} already has that text.")
         places = f" in {len(matches):,} places" if len(matches) > 1 else ""
         forgiven = f", matching despite {matches[0].forgiven}" if matches[0].forgiven else ""
-        return self._report(
-            f"Edited {name}{places}{forgiven}.", document, await document.save(text), echo=True
-        )
+        saved = await document.save(text)
+        return self._report(f"Edited {name}{places}{forgiven}.", document, saved, echo=True)
 
     def _real_edit(self, document: Document, old: str, new: str) -> tuple[str, str]:
         if isinstance(document, NotebookDocument):

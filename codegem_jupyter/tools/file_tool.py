@@ -52,4 +52,4 @@ class FileTool(Tool):
         if echo:
             lines.append(clipped("".join(diff.split("\n", 2)[2:]).replace("\r\n", "\n"), LONGEST_ECHO))
         text = self._bounded("\n".join(lines).rstrip())
-        return Outcome(text, diff=clipped(diff, LONGEST_DIFF), files=(document.path,))
+        return Outcome(text, diff=clipped(diff, LONGEST_DIFF))

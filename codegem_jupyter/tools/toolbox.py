@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from dataclasses import dataclass
-from pathlib import Path
 
 from codegem_jupyter.errors import CodeGemError, ToolError, unknown
 from codegem_jupyter.messages import JSONObject, ToolCall, ToolResult
@@ -45,8 +44,6 @@ class Toolbox:
         self._hooks: Sequence[CallHook] = ()
         self._tools = {tool.spec.name: tool for tool in tools}
         self.specs = tuple(tool.spec for tool in self._tools.values())
-        self.files_used: set[Path] = set()
-        self.variables_used: set[str] = set()
 
     @classmethod
     async def open(cls, context: TurnContext) -> "Toolbox":
@@ -59,7 +56,6 @@ class Toolbox:
 
     def begin_turn(self, context: TurnContext, *hooks: CallHook) -> None:
         self._context, self._hooks = context, hooks
-        self.files_used, self.variables_used = set(), set()
         for tool in self._tools.values():
             tool.begin_turn(context)
 
@@ -79,14 +75,11 @@ class Toolbox:
             outcome = Outcome(str(error), failed=True)
         except Exception as error:  # noqa: BLE001
             outcome = Outcome(f"{type(error).__name__}: {error}", failed=True)
-        self.files_used.update(outcome.files)
-        self.variables_used.update(outcome.variables)
         call, text = invocation.call, self._context.secrets.mask(outcome.text)
         if len(text) > self._context.output_limit + ROOM_FOR_NOTES:
             text = clipped(text, self._context.output_limit)
-        return ToolResult(
-            call.id, call.name, text, outcome.failed, outcome.images, outcome.diff, outcome.displays
-        )
+        shown = outcome.images, outcome.diff, outcome.displays
+        return ToolResult(call.id, call.name, text, outcome.failed, *shown, outcome.confined)
 
     async def aclose(self) -> None:
         for tool in self._tools.values():

@@ -46,7 +46,7 @@ class Write(FileTool):
         elif document.text:
             text = _with_endings_of(document.text, text.removeprefix("\ufeff"))
             if text == document.text:
-                return Outcome(f"{name} already has this content.", files=(document.path,))
+                return Outcome(f"{name} already has this content.")
             self._refuse_unless_seen(document, name)
             syntax.refuse_omissions(document.text, text)
             if merge and (lost := _lost(document.text, text)):

@@ -1,7 +1,6 @@
-"""What can be said about a kernel's variable: its kind, a sample of it, and whether it has changed."""
+"""What can be said about a kernel's variable: its kind, and a sample of it."""
 
 from codegem_jupyter.variables.descriptions import describe
-from codegem_jupyter.variables.fingerprints import fingerprint
 from codegem_jupyter.variables.samples import sample
 
-__all__ = ["describe", "fingerprint", "sample"]
+__all__ = ["describe", "sample"]

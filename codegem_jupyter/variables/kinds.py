@@ -13,13 +13,9 @@ _NAME, _MODULE, _MRO = (vars(type)[name].__get__ for name in ("__name__", "__mod
 
 def is_a(value: object, *classes: str) -> bool:
     """Whether `value` is an instance of one of `classes`, each given as `module.Class`."""
-    return any(derives_from(type(value), dotted) for dotted in classes)
-
-
-def derives_from(kind: type, dotted: str) -> bool:
-    module, _, name = dotted.rpartition(".")
-    wanted = getattr(sys.modules.get(module), name, None)
-    return id(wanted) in map(id, _MRO(kind))
+    places = (dotted.rpartition(".") for dotted in classes)
+    wanted = {id(getattr(sys.modules.get(module), name, None)) for module, _, name in places}
+    return not wanted.isdisjoint(map(id, _MRO(type(value))))
 
 
 def library_of(kind: type) -> str:

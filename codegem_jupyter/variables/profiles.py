@@ -91,20 +91,15 @@ def _details(frame: Any, position: int, mask: Mask) -> tuple[str, str]:
     if is_a(frame, "pandas.DataFrame"):
         kind, missing, present = str(column.dtype), int(column.isna().sum()), column.head(ROWS_SEEN).dropna()
     else:
-        kind, missing, present = (
-            str(column.dtype.base_type()),
-            column.null_count(),
-            column.head(ROWS_SEEN).drop_nulls(),
-        )
+        kind, missing = str(column.dtype.base_type()), column.null_count()
+        present = column.head(ROWS_SEEN).drop_nulls()
     facts = kind + (f", {missing:,} missing" if missing else "")
     values = present.to_list()
     if values and all(type(value) in (int, float) for value in values[:100]):
         distinct = set(values)
         is_code = len(distinct) <= min(FEW_VALUES, len(values) // 4) and len(column) <= ROWS_SEEN
         return facts, ", ".join(map(str, sorted(distinct))) if is_code else ""
-    texts = list(
-        dict.fromkeys(value if isinstance(value, str) else str(value) for value in values[:ROWS_SEEN])
-    )
+    texts = list(dict.fromkeys(map(str, values)))
     is_all = len(texts) <= FEW_VALUES and len(column) <= ROWS_SEEN
     examples = ", ".join(repr(masked_start(text, 40, mask)) for text in (texts if is_all else texts[:2]))
     facts += f", {held} held as text" if (held := held_as_text(values[:200])) else ""

@@ -31,6 +31,7 @@ class TurnContext:
     id: str = ""
     output_limit: int = 16_000  # the most characters in a tool's result
     reads: Reads = field(default_factory=Reads)  # the conversation's, so they outlast the turn
+    is_trial: bool = False  # confined calls leave no change behind
     appended: list[str] = field(default_factory=list, init=False)  # the cells added below the prompt
     at_end: AsyncExitStack = field(default_factory=AsyncExitStack, init=False)  # however the turn ends
 
@@ -51,6 +52,10 @@ class TurnContext:
     def own_folders(self) -> list[Path]:
         own = (data_folder().resolve(), config_file().parent.resolve())
         return [folder for folder in own if not self.root.is_relative_to(folder)]
+
+    @property
+    def can_confine(self) -> bool:
+        return False
 
     @property
     def variables(self) -> Mapping[str, object]:

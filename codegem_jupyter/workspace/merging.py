@@ -5,7 +5,7 @@ import textwrap
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from codegem_jupyter.errors import ToolError
 from codegem_jupyter.notebook.cells import Cell
@@ -130,10 +130,7 @@ def _with_imports(merged: _Source, new: _Source) -> str:
 
 
 def _preamble(source: _Source) -> list[ast.stmt]:
-    count = next(
-        (at for at, node in enumerate(source.body) if not (isinstance(node, Import) or _is_text(node))), None
-    )
-    return source.body[:count]
+    return list(takewhile(lambda node: isinstance(node, Import) or _is_text(node), source.body))
 
 
 def _placed(node: ast.stmt, old: _Source, new: _Source) -> list[_Splice]:
@@ -143,11 +140,7 @@ def _placed(node: ast.stmt, old: _Source, new: _Source) -> list[_Splice]:
         ["cls"],
     )
     if namesake := _find(name, old.body) or _renamed(node, old, new):
-        if (
-            isinstance(node, ast.ClassDef)
-            and isinstance(namesake, ast.ClassDef)
-            and _is_partial(node, namesake)
-        ):
+        if type(node) is ast.ClassDef and type(namesake) is ast.ClassDef and _is_partial(node, namesake):
             return [_in_class(member, namesake, old, new) for member in _last_of_each(node.body)]
         return [_replacing(namesake, node, old, new)]
     if is_method and classes:
@@ -182,12 +175,8 @@ def _code(node: ast.stmt) -> str:
 def _is_used(name: str, source: _Source) -> bool:
     """Whether a new assignment is a constant or serves a definition."""
     nodes = (each for node in source.body if isinstance(node, Definition) for each in ast.walk(node))
-    is_only_assignments = all(isinstance(node, ast.Assign | ast.AnnAssign | Import) for node in source.body)
-    return (
-        name.isupper()
-        or is_only_assignments
-        or any(isinstance(each, ast.Name) and each.id == name for each in nodes)
-    )
+    only_assigns = all(isinstance(node, ast.Assign | ast.AnnAssign | Import) for node in source.body)
+    return name.isupper() or only_assigns or any(type(it) is ast.Name and it.id == name for it in nodes)
 
 
 def _find(name: str, body: Sequence[ast.stmt]) -> ast.stmt | None:

@@ -62,9 +62,8 @@ class Handover:
             await self._add(name)
         # The tables that this code opens.
         tables = [name for name in self._names if PurePath(name).suffix in DATA_FILES and name not in named]
-        for name in [name for name in tables if any(PurePath(name).name in text for text in self.texts)][
-            :MOST_HITS
-        ]:
+        opened = [name for name in tables if any(PurePath(name).name in text for text in self.texts)]
+        for name in opened[:MOST_HITS]:
             await self._add(name)
 
     def _tested(self) -> list[str]:

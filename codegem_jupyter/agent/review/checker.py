@@ -56,9 +56,7 @@ class Checker:
             return ""
         if self.verdict and not self.is_due:
             return f"{self.verdict}{', with changed tests' * self.has_changed_tests}"
-        return (
-            "not checked" if any(path.suffix in SOURCE_FILES for path in self.context.undo.changed()) else ""
-        )
+        return "not checked" * any(path.suffix in SOURCE_FILES for path in self.context.undo.changed())
 
     def doubt(self) -> str:
         """What to tell the user of changed code that no test has passed."""
@@ -66,9 +64,7 @@ class Checker:
         verdict = None if self.is_due else self.verdict
         if not changed or (verdict and verdict.is_of_tests):
             return ""
-        ran = (
-            f"{verdict}, but no test has judged the result" if verdict else "Nothing has tested the new code"
-        )
+        ran = f"{verdict}, but no test has judged it" if verdict else "Nothing has tested the new code"
         return f"I changed {file_list(changed, self.context.root)}. {ran}, so look it over."
 
     async def look_first(self) -> None:

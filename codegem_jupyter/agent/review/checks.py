@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
+from itertools import filterfalse
 from pathlib import Path, PurePath
 
 from codegem_jupyter.agent.intent import TEST_COMMAND
@@ -69,13 +70,8 @@ def gist(output: str) -> str:
 
 def is_same_run(one: str, other: str) -> bool:
     """Whether two commands differ only in how much they print."""
-
-    def words(command: str) -> list[str]:
-        return [
-            word for word in command.split() if not re.fullmatch(r"-[qvs]+|--tb=\w+|-m|python[\d.]*", word)
-        ]
-
-    return words(one) == words(other)
+    noise = re.compile(r"-[qvs]+|--tb=\w+|-m|python[\d.]*").fullmatch
+    return list(filterfalse(noise, one.split())) == list(filterfalse(noise, other.split()))
 
 
 def command_for(tests: Sequence[str]) -> str:

@@ -25,9 +25,7 @@ _HEDGE = re.compile(
     r"\b(?:should|would|will|may|might|if|whether|once|until|not|no|never|fail\w*|sure|ensure|verify)\b|n't",
     re.IGNORECASE,
 )
-_TESTS_PASS = re.compile(
-    r"\b(?:tests?|suite)\b.{0,40}\b(?:pass(?:ed|es|ing)?|succe\w+|green)\b", re.IGNORECASE
-)
+_TESTS_PASS = re.compile(r"(?i)\b(?:tests?|suite)\b.{0,40}\b(?:pass(?:ed|es|ing)?|succe\w+|green)\b")
 _FAILURE = re.compile(
     r"\b(?:fails?|failing|still|unable|cannot|unrelated|(?:could|did|does|do) ?n[o']t)\b", re.IGNORECASE
 )
@@ -37,9 +35,7 @@ _PRAISE = re.compile(
     re.IGNORECASE,
 )
 _DONE = r"(?:fixed|changed|updated|edited|created|added|renamed|moved|written|saved|implemented|corrected)"
-_CHANGED = re.compile(
-    rf"(?:^|\bI(?:'ve| have)? |\b(?:has|have) been |\bis now )(?:{_DONE}|wrote)\b", re.IGNORECASE
-)
+_CHANGED = re.compile(rf"(?i)(?:^|\bI(?:'ve| have)? |\b(?:has|have) been |\bis now )(?:{_DONE}|wrote)\b")
 
 
 @dataclass(frozen=True)
@@ -103,11 +99,8 @@ def _simple_steps(one: float, other: float) -> list[float]:
 
 def without(answer: str, unfounded: list[Figure]) -> str:
     for figure in reversed(unfounded):
-        answer = (
-            answer[: figure.start].removesuffix("-")
-            + NOT_COMPUTED
-            + answer[figure.start + len(figure.text) :]
-        )
+        before, after = answer[: figure.start], answer[figure.start + len(figure.text) :]
+        answer = before.removesuffix("-") + NOT_COMPUTED + after
     return answer
 
 
@@ -127,9 +120,8 @@ def without_praise(answer: str) -> str:
     """`answer` less each sentence that says that the code is right."""
     pieces = [*re.split(f"({_SENTENCE.pattern})", answer), ""]
     pairs = zip(pieces[::2], pieces[1::2], strict=True)
-    return "".join(
-        text + gap for text, gap in pairs if not _PRAISE.search(text) or _FAILURE.search(text)
-    ).strip()
+    kept = (text + gap for text, gap in pairs if not _PRAISE.search(text) or _FAILURE.search(text))
+    return "".join(kept).strip()
 
 
 def admits_failure(answer: str) -> bool:

@@ -45,9 +45,8 @@ class Goal:
             lead = "" if intent.explains else "python"
         elif changes_code or to_create or (intent.edits and (intent.files or intent.names_code)):
             lead = "write"
-        return cls(
-            intent, names, command, failed_cell, is_about_data, may_act, lead if may_act else "", to_create
-        )
+        lead = lead if may_act else ""
+        return cls(intent, names, command, failed_cell, is_about_data, may_act, lead, to_create)
 
     @property
     def is_about_work(self) -> bool:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from codegem_jupyter.variables.kinds import is_a
 
-_USUAL_IMPORTS = {
+_IMPORTS = {
     "np": "import numpy as np",
     "pd": "import pandas as pd",
     "plt": "import matplotlib.pyplot as plt",
@@ -38,10 +38,8 @@ def mended(code: str, prompt: str, variables: Mapping[str, object], cwd: Path) -
     if tables:
         tree = _TableSlips(tree, tables).visit(tree)
     _print_each(tree)
-    names = [node for node in ast.walk(tree) if isinstance(node, ast.Name | ast.alias | ast.arg)]
-    imports = [
-        line for alias, line in _USUAL_IMPORTS.items() if alias not in variables and _lacks(alias, names)
-    ]
+    used = [node for node in ast.walk(tree) if isinstance(node, ast.Name | ast.alias | ast.arg)]
+    imports = [line for name, line in _IMPORTS.items() if name not in variables and _lacks(name, used)]
     return "\n".join([*imports, code if ast.dump(tree) == before else ast.unparse(tree)])
 
 
@@ -51,10 +49,8 @@ def _reloads_in_vain(node: ast.stmt, tables: Mapping[str, object], cwd: Path) ->
         case ast.Assign(
             [ast.Name(name)], ast.Call(ast.Attribute(attr=reader), [ast.Constant(str(file)), *_])
         ):
-            is_bare_name = bool(re.fullmatch(r"[\w ./-]{1,200}", file))
-            return (
-                name in tables and reader.startswith("read_") and is_bare_name and not (cwd / file).exists()
-            )
+            is_bare = bool(re.fullmatch(r"[\w ./-]{1,200}", file))
+            return name in tables and reader.startswith("read_") and is_bare and not (cwd / file).exists()
     return False
 
 
@@ -73,16 +69,9 @@ def _use_population(tree: ast.Module) -> None:
 
 class _TableSlips(ast.NodeTransformer):
     def __init__(self, tree: ast.Module, tables: Mapping[str, object]) -> None:
-        labels = {
-            label
-            for table in tables.values()
-            for label in getattr(table, "columns", ())
-            if isinstance(label, str)
-        }
+        labels = {it for table in tables.values() for it in getattr(table, "columns", ()) if type(it) is str}
         self._labels = set() if re.search(r"rename|\.columns", ast.unparse(tree)) else labels
-        stores = (
-            it for it in ast.walk(tree) if isinstance(it, ast.Subscript) and isinstance(it.ctx, ast.Store)
-        )
+        stores = (it for it in ast.walk(tree) if type(it) is ast.Subscript and type(it.ctx) is ast.Store)
         self._made = {node.slice.value for node in stores if isinstance(node.slice, ast.Constant)}
         self._spelled = {node.value for node in ast.walk(tree) if isinstance(node, ast.Constant)}
 

@@ -59,10 +59,8 @@ class Reviewer:
         self.is_over = False
 
     def guided(self, request: Request) -> Request:
-        explains = self._goal.intent.explains
-        return replace(
-            request, lead=self._lead, paths=self._in_view(), explains=explains, attempt=self._failed_tries
-        )
+        explains, tries = self._goal.intent.explains, self._failed_tries
+        return replace(request, lead=self._lead, paths=self._in_view(), explains=explains, attempt=tries)
 
     def _in_view(self) -> tuple[str, ...]:
         """What it has read or is to make, but no test: a small model would change that first."""
@@ -175,16 +173,12 @@ class Reviewer:
         self._lead = "python"
         # A small model would print the very figures that it is told of.
         which = "figures" if self._small else ", ".join(figure.text for figure in figures[:8])
-        self._tell(
-            f"Your answer was not shown, as no result has its {which}. Compute and print every figure."
-        )
+        self._tell(f"Your answer was not shown: no result has its {which}. Compute and print every figure.")
         return Rejected("The answer had figures that no code has computed", reply=reply)
 
     def _without(self, answer: str, figures: list[claims.Figure]) -> str:
         if not (computed := evidence.computations(self._turn)):
-            return (
-                "I could not compute this. The model's answer is left out, as no code produced its figures."
-            )
+            return "I could not compute this. The model's answer is left out: no code produced its figures."
         output = clipped(computed[-1].result.text, 1_000)
         return f"{claims.without(answer, figures)}\n\nThe code printed:\n```text\n{output}\n```"
 
@@ -240,14 +234,9 @@ class Reviewer:
             await self._take_back()
         context = self._context
         changed = captions.file_list(context.undo.changed(), context.root)
-        state = (
-            f"My changes to {changed} remain; `undo` takes them back."
-            if changed
-            else "No edit of mine remains."
-        )
-        return (
-            f"I could not get this to work. {(self._checker.failure or failure).report(brief=True)}\n{state}"
-        )
+        remains = f"My changes to {changed} remain; `undo` takes them back."
+        report = (self._checker.failure or failure).report(brief=True)
+        return f"I could not get this to work. {report}\n{remains if changed else 'No edit of mine remains.'}"
 
     async def _take_back(self) -> bool:
         if not await self._context.undo.retract(self._start.changes):

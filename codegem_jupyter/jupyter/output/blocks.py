@@ -60,12 +60,8 @@ class Said(_Words):
 
 class Note(_Words):
     def _html(self) -> str:
-        return tag(
-            "div",
-            escape(self.words),
-            f"{CARD} {markup.AMBER};font-size:0.9em;white-space:pre-wrap",
-            "cg-note",
-        )
+        style = f"{CARD} {markup.AMBER};font-size:0.9em;white-space:pre-wrap"
+        return tag("div", escape(self.words), style, "cg-note")
 
 
 class Footer(_Words):
@@ -90,12 +86,21 @@ class Thinking(Block):
     def _html(self) -> str:
         latest = one_line(self.words.strip().rpartition("\n")[2], 100)
         summary = tag("summary", escape(f"Thinking… {latest}" if self.live else "Thought"), "cursor:pointer")
-        return tag(
-            "details",
-            summary + tag("div", markup.markdown(self.words), "padding-left:1em"),
-            QUIET,
-            "cg-thinking",
-        )
+        thought = tag("div", markup.markdown(self.words), "padding-left:1em")
+        return tag("details", summary + thought, QUIET, "cg-thinking")
+
+
+@dataclass(frozen=True)
+class Folded(Block):
+    blocks: tuple[Block, ...]
+
+    @property
+    def text(self) -> str:
+        return "[The record is folded away.]"
+
+    def _html(self) -> str:
+        summary = tag("summary", "Show the record", f"{QUIET};cursor:pointer")
+        return tag("details", summary + "".join(block.html for block in self.blocks), classes="cg-record")
 
 
 @dataclass(frozen=True)
@@ -165,11 +170,8 @@ class Call(Block):
             tag("span", escape(captions.subject(self.call)), f"{markup.MONO};font-size:0.92em"),
             tag("span", escape(f"· {captions.gist(self.result)}"), QUIET) if self.result else "",
         ]
-        summary = tag(
-            "summary",
-            " ".join(line),
-            "cursor:pointer;white-space:nowrap;overflow:hidden;text-overflow:ellipsis",
-        )
+        style = "cursor:pointer;white-space:nowrap;overflow:hidden;text-overflow:ellipsis"
+        summary = tag("summary", " ".join(line), style)
         inside = self._arguments() + (markup.code(self.result.text) if self.result else "")
         return tag("details", summary + inside, "margin:2px 0", "cg-call") + self._exhibits()
 

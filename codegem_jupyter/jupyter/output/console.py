@@ -33,9 +33,8 @@ class CellConsole(Console):
         self._transcript.add(event)
 
     def show_result(self, result: Diff | str) -> None:
-        self._transcript.settle(
-            blocks.Changes(result.text) if isinstance(result, Diff) else blocks.Said(result)
-        )
+        block = blocks.Changes(result.text) if isinstance(result, Diff) else blocks.Said(result)
+        self._transcript.settle(block)
 
     def refresh(self) -> None:
         """A very long answer is drawn less often, so that drawing never starves the agent."""

@@ -28,20 +28,10 @@ BOX = (
 SCROLLS = "max-height:24em;overflow:auto"
 LONGEST_HIGHLIGHTED = 30_000
 
-_TOKEN_COLOURS = {
-    Token.Comment: GREY,
-    Token.Keyword: VIOLET,
-    Token.Operator.Word: VIOLET,
-    Token.String: GREEN,
-    Token.Number: AMBER,
-    Token.Name.Builtin: BLUE,
-    Token.Name.Function: BLUE,
-    Token.Name.Class: BLUE,
-    Token.Name.Decorator: BLUE,
-    Token.Name.Tag: BLUE,
-    Token.Generic.Inserted: GREEN,
-    Token.Generic.Deleted: RED,
-}
+_COLOURS = {Token.Comment: GREY, Token.Number: AMBER, Token.Generic.Deleted: RED}
+_COLOURS |= dict.fromkeys((Token.Keyword, Token.Operator.Word), VIOLET)
+_COLOURS |= dict.fromkeys((Token.String, Token.Generic.Inserted), GREEN)
+_COLOURS |= {getattr(Token.Name, it): BLUE for it in ("Builtin", "Function", "Class", "Decorator", "Tag")}
 _DIFF_STYLES = {
     "+": "background-color:rgba(46,160,67,0.2)",
     "-": "background-color:rgba(248,81,73,0.2)",
@@ -88,17 +78,13 @@ def table(data: JSONObject) -> str:
     grid = tag("table", tag("thead", head) + tag("tbody", body), "margin:4px 0", "dataframe")
     rows, columns = data.get("shape") or (0, 0)
     is_cut = rows > len(data["rows"]) or columns > len(data["columns"])
-    size = (
-        tag("div", f"{rows:,} rows × {columns:,} columns", f"color:{GREY};font-size:0.9em") if is_cut else ""
-    )
+    size = is_cut * tag("div", f"{rows:,} rows × {columns:,} columns", f"color:{GREY};font-size:0.9em")
     return tag("div", grid + size, "overflow:auto", "cg-table")
 
 
 def _row(headings: Sequence[object], values: Sequence[object]) -> str:
-    cells = [tag("th", escape(str(each))) for each in headings] + [
-        tag("td", escape(str(each))) for each in values
-    ]
-    return tag("tr", "".join(cells))
+    cells = [("th", each) for each in headings] + [("td", each) for each in values]
+    return tag("tr", "".join(tag(name, escape(str(value))) for name, value in cells))
 
 
 def _file_name(before: str, after: str) -> str:
@@ -121,7 +107,7 @@ def _highlighted(source: str, language: str) -> str:
 
 @functools.cache
 def _colour(kind: Any) -> str | None:
-    return next((colour for family, colour in _TOKEN_COLOURS.items() if kind in family), None)
+    return next((colour for family, colour in _COLOURS.items() if kind in family), None)
 
 
 @functools.cache

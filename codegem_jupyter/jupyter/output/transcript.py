@@ -18,6 +18,7 @@ from codegem_jupyter.jupyter.output.blocks import (
     Answer,
     Block,
     Call,
+    Folded,
     Footer,
     Note,
     Picture,
@@ -37,6 +38,7 @@ class Transcript:
         self._thinking: list[str] = []
         self._text: list[str] = []
         self._activity: Progress | ToolCall | None = None
+        self._folded: list[Block] | None = None
 
     @property
     def pending(self) -> list[Block]:
@@ -50,6 +52,7 @@ class Transcript:
             case TurnStarted():
                 self._started = event
                 self._advance([Note(label) for label in captions.labels(event)], WORKING)
+                self._folded = [] if event.standing == "unchecked" else None
             case ThinkingDelta(text) | TextDelta(text):
                 (self._text if isinstance(event, TextDelta) else self._thinking).append(text)
                 self._activity = None
@@ -67,6 +70,7 @@ class Transcript:
                 self.settle(Note(text))
             case TurnFinished():
                 self.finish()
+                self.settled += [Folded(tuple(self._folded))] if self._folded else []
                 self.settle(Footer(captions.footer(self._started, event)))
 
     def settle(self, block: Block) -> None:
@@ -82,7 +86,7 @@ class Transcript:
         self._advance(left)
 
     def _advance(self, done: list[Block], activity: Progress | None = None) -> None:
-        self.settled += done
+        (self.settled if self._folded is None else self._folded).extend(done)
         self._thinking, self._text, self._activity = [], [], activity
 
 

@@ -5,9 +5,8 @@ from pathlib import Path
 
 
 def _joined(suffix: str, *names: str) -> str:
-    return "\n".join(
-        (Path(__file__).parent / "view" / f"{name}{suffix}").read_text("utf-8") for name in names
-    )
+    view = Path(__file__).with_name("view")
+    return "\n".join((view / f"{name}{suffix}").read_text("utf-8") for name in names)
 
 
 # They import only each other, and once joined they share a scope.

@@ -1,7 +1,5 @@
 """What the pickers and completions offer. Choosing an item sends its `action`, or types its `text`."""
 
-from typing import get_args
-
 from codegem_jupyter.agent.user import User
 from codegem_jupyter.commands import conversations
 from codegem_jupyter.commands.table import Front, commands_in
@@ -9,7 +7,6 @@ from codegem_jupyter.jupyter.shell.completion import mentions
 from codegem_jupyter.jupyter.state import KernelState
 from codegem_jupyter.messages import JSONObject
 from codegem_jupyter.models.setup.discovery import list_models
-from codegem_jupyter.settings import Mode
 from codegem_jupyter.text import counted
 from codegem_jupyter.variables import describe
 
@@ -42,10 +39,8 @@ async def _models(state: KernelState) -> list[JSONObject]:
 
 
 def _modes(state: KernelState) -> list[JSONObject]:
-    current = state.pool.settings().mode
-    return [
-        _choice(mode, MODES[mode], {"kind": "mode", "mode": mode}, mode == current) for mode in get_args(Mode)
-    ]
+    now = state.pool.settings().mode
+    return [_choice(name, doc, {"kind": "mode", "mode": name}, name == now) for name, doc in MODES.items()]
 
 
 async def _conversations(state: KernelState, user: User) -> list[JSONObject]:

@@ -193,9 +193,8 @@ class _Reader:
         for step in steps:
             if isinstance(target, list):
                 target = {str(index): item for index, item in enumerate(target)}
-            target = (
-                target.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(target, dict) else None
-            )
+            key = step.replace("~1", "/").replace("~0", "~")
+            target = target.get(key) if isinstance(target, dict) else None
         return target
 
 
@@ -206,12 +205,9 @@ def _part(schema: JSONObject, keyword: str, kind: type) -> Any:
 
 
 def _merged(base: JSONObject, over: JSONObject) -> JSONObject:
-    return {
-        **base,
-        **over,
-        "properties": _part(base, "properties", dict) | _part(over, "properties", dict),
-        "required": _part(base, "required", list) + _part(over, "required", list),
-    }
+    properties = _part(base, "properties", dict) | _part(over, "properties", dict)
+    required = _part(base, "required", list) + _part(over, "required", list)
+    return base | over | {"properties": properties, "required": required}
 
 
 def _types_of(option: JSONObject) -> list[str]:

@@ -36,7 +36,6 @@ def main(path: list[str], slow_imports: list[str]) -> None:
     report = Report(script.report)
     report.take_over_showing()
     enter_project([entry or str(Path.cwd()) for entry in path])
-    sys.addaudithook(report.audit)
     namespace = _empty_main()
     _receive_variables(pipe, script, namespace, report)
     for filename, lines in (script.cells | {FILENAME: script.code.splitlines(keepends=True)}).items():

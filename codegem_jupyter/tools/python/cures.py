@@ -86,11 +86,7 @@ def _built_tables(tree: ast.Module) -> Iterator[str]:
 
 
 def _frames(namespace: Mapping[str, Any]) -> dict[str, Any]:
-    return {
-        name: value
-        for name, value in namespace.items()
-        if is_a(value, "pandas.DataFrame", "polars.DataFrame")
-    }
+    return {name: it for name, it in namespace.items() if is_a(it, "pandas.DataFrame", "polars.DataFrame")}
 
 
 def _strings(code: str) -> list[str]:

@@ -81,9 +81,7 @@ class Interpreters:
 
     def expect_use_of(self, values: Iterable[object]) -> None:
         """Note the libraries of the kernel's variables, since code about them will need those too."""
-        self.expect(
-            value.__name__ if type(value) is ModuleType else library_of(type(value)) for value in values
-        )
+        self.expect(it.__name__ if type(it) is ModuleType else library_of(type(it)) for it in values)
 
     def expect(self, modules: Iterable[str]) -> None:
         self._libraries |= SLOW_IMPORTS.keys() & {module.partition(".")[0] for module in modules}

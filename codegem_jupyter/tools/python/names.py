@@ -76,12 +76,8 @@ def submodules_needed(tree: ast.Module, values: Mapping[str, object]) -> list[st
     """After `import sklearn.svm` the kernel's variable is `sklearn`, whose import does not bring `svm`."""
     words = _words(tree)
     packages = [value.__name__ for value in values.values() if type(value) is ModuleType]
-    return [
-        name
-        for package in packages
-        for name in list(sys.modules)
-        if name.startswith(f"{package}.") and words.issuperset(name[len(package) + 1 :].split("."))
-    ]
+    paths = ((name, name.removeprefix(f"{package}.")) for package in packages for name in list(sys.modules))
+    return [name for name, rest in paths if rest != name and words.issuperset(rest.split("."))]
 
 
 def _words(tree: ast.AST) -> set[str]:

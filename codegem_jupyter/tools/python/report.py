@@ -1,4 +1,4 @@
-"""What the child tells the kernel beside its output: what the code showed, and which files it read.
+"""What the child tells the kernel beside its output: what the code showed.
 
 Each entry is written at once, so a timeout or a crash loses none.
 """
@@ -19,18 +19,16 @@ from codegem_jupyter.tools.python.imports import when_imported
 from codegem_jupyter.variables.kinds import is_a, is_installed, library_of
 from codegem_jupyter.variables.tables import LONGEST_SECRET, is_table, tabulate
 
-MOST = {"table": 10, "image": 8, "text": 20, "read": 10_000, "made": 10_000}
+MOST = {"table": 10, "image": 8, "text": 20}
 WHOLE_TABLE, LONG_TABLE = 60, 20  # rows: the most to show in full, and how many of a longer one
 MAX_PIXELS = 1600  # along a figure's longer side
 MAX_TEXT = 16_000
-SYSTEM = ("/dev/", "/proc/", "/sys/", "/etc/", "/usr/share/", "/System/", "/Library/")
 
 
 class Report:
     def __init__(self, path: str) -> None:
         self._file = os.open(path, os.O_WRONLY | os.O_APPEND)
         self._counts: Counter[str] = Counter()
-        self._opened: set[str] = set()
         self._shown_figures: list[object] = []
 
     def add(self, kind: str, value: object, **details: str) -> bool:
@@ -101,24 +99,13 @@ class Report:
         pyplot.show = lambda *_, **__: self.show_open_figures()
         pyplot.Figure.show = lambda figure, *_, **__: self._show_figure(figure)
 
-    def audit(self, event: str, arguments: tuple[Any, ...]) -> None:
-        """An audit hook. A file counts as read unless the code first made it anew."""
-        if event == "open" and not isinstance(arguments[0], int):
-            path = os.path.abspath(os.fsdecode(arguments[0]))  # noqa: PTH100
-            if path not in self._opened:
-                self._opened.add(path)
-                is_new = arguments[2] & (os.O_TRUNC | os.O_EXCL)
-                if is_the_users(path):
-                    self.add("made" if is_new else "read", path)
-
 
 def is_the_users(filename: str) -> bool:
-    """Whether a file is neither a library's, the system's, nor the runner's own."""
+    """Whether a file is neither a library's nor the runner's own."""
     path = Path(filename)
-    is_cache = path.suffix == ".pyc" or path.parent.name in {"matplotlib", ".matplotlib"}
     is_compiled = path.suffix in {".pyx", ".pxi"} or filename.startswith("<frozen")
     is_ours = path.is_relative_to(Path(__file__).parents[2])
-    return not (is_cache or is_compiled or is_ours or is_installed(path) or filename.startswith(SYSTEM))
+    return not (is_compiled or is_ours or is_installed(path))
 
 
 def _is_part_of_a_figure(value: Any) -> bool:

@@ -14,13 +14,12 @@ from pathlib import Path
 
 from codegem_jupyter.errors import ToolError
 from codegem_jupyter.messages import JSONObject
-from codegem_jupyter.processes.commands import named_files
 from codegem_jupyter.processes.output import Output
 from codegem_jupyter.processes.process import Ending
 from codegem_jupyter.processes.threads import in_thread
 from codegem_jupyter.tools.python import cures
 from codegem_jupyter.tools.python.interpreters import Interpreters
-from codegem_jupyter.tools.python.names import names_needed, parse, strings, submodules_needed
+from codegem_jupyter.tools.python.names import names_needed, parse, submodules_needed
 from codegem_jupyter.tools.python.report import MAX_TEXT
 from codegem_jupyter.tools.python.script import Copies, Script, send
 from codegem_jupyter.variables.tables import masked_start, masked_table, table_text
@@ -37,8 +36,6 @@ class Execution:
     output: str
     images: list[str] = field(default_factory=list)  # PNG, in base64
     displays: list[JSONObject] = field(default_factory=list)
-    files: set[Path] = field(default_factory=set)
-    variables: list[str] = field(default_factory=list)
     left_out: dict[str, str] = field(default_factory=dict)  # the variables that were not copied, and why
     cures: list[str] = field(default_factory=list)
 
@@ -48,8 +45,6 @@ async def run_code(code: str, seconds: float, context: TurnContext, interpreters
     held = context.variables
     values = {name: held[name] for name in names_needed(tree) if name in held}
     left_out = {} if context.settings.share_values else dict.fromkeys(values, NOT_SHARED)
-    # Libraries written in C or Rust open their files unseen by Python, so the code's own words count too.
-    files = named_files(strings(tree), context.cwd)
     while True:
         shared = {name: value for name, value in values.items() if name not in left_out}
         copies = await _copy(shared, seconds)
@@ -61,7 +56,7 @@ async def run_code(code: str, seconds: float, context: TurnContext, interpreters
         if not unloadable:
             break
     reasons = {name: masked_start(reason, 200, context.secrets.mask) for name, reason in left_out.items()}
-    run = Execution(ending, output, files=set(files), variables=list(values), left_out=reasons)
+    run = Execution(ending, output, left_out=reasons)
     for entry in report:
         _take_in(entry, run, context, interpreters)
     shown = {name: value for name, value in values.items() if name not in left_out}
@@ -126,10 +121,6 @@ def _take_in(entry: JSONObject, run: Execution, context: TurnContext, interprete
             run.displays.append({"text": masked_start(value, MAX_TEXT, mask)})
         case "image":
             run.images.append(value)
-        case "read" if (path := Path(value).resolve()).is_file():
-            run.files.add(path)
-        case "made":
-            run.files.discard(Path(value).resolve())
         case "cures":
             run.cures += map(mask, value)
         case "modules":

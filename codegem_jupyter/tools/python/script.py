@@ -29,7 +29,7 @@ class Script:
     """Goes first down the pipe. The buffers follow it, and then one pickle for each of `names`."""
 
     code: str
-    report: str  # the file for what the code shows and reads, one JSON object a line
+    report: str  # the file for what the code shows, one JSON object a line
     names: Sequence[str]
     buffer_sizes: Sequence[int]
     submodules: Sequence[str]

@@ -52,6 +52,4 @@ class Python(Tool):
             failed=run.ending.code != 0,
             images=tuple(Image("image/png", data) for data in run.images),
             displays=tuple(run.displays),
-            files=tuple(sorted(run.files)),
-            variables=tuple(run.variables),
         )
