@@ -28,7 +28,11 @@ In a notebook, the flags of `run` and `search` come first, and the rest is taken
 
 ## Settings
 
-From strongest to weakest: a flag or argument, `%config CodeGem.NAME`, the variable `CODEGEM_NAME`, and
+```python
+%config CodeGem.mode = "auto"
+```
+
+A flag or argument overrides `%config`, which overrides a variable such as `CODEGEM_MODE`, which overrides
 `config.toml`. In a variable, a list is comma-separated and a table is JSON. No file in a project changes a
 setting. Keys come from the environment and are never stored.
 
@@ -37,8 +41,8 @@ setting. Keys come from the environment and are never stored.
 | `config.toml` | `~/.config/codegem` | `~/Library/Application Support/codegem` |
 | Data | `~/.local/share/codegem` | the same |
 
-`CODEGEM_HOME` replaces both folders. A `base_url` that was set with a model is not used for another
-provider's. With `%config`, set the two in one cell, or the model first.
+`CODEGEM_HOME` replaces both folders. A `base_url` applies only to the provider of the model that it was set
+with. With `%config`, set both in one cell, or set the model first.
 
 {settings}
 """
