@@ -3,6 +3,7 @@
 import re
 import runpy
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ from codegem_jupyter.commands.table import Front
 from codegem_jupyter.settings import FIELDS
 
 ROOT = Path(__file__).parents[1]
+PACKAGE = ROOT / "codegem_jupyter"
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
@@ -33,6 +35,24 @@ def test_links_lead_to_files(page):
 
 
 @each_page
+def test_links_lead_to_headings(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#([^)]+)", page.read_text("utf-8")):
+        headings = re.findall(r"(?m)^#+ (.*)", (page.parent / (target or page.name)).read_text("utf-8"))
+        assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+
+
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text("utf-8")
+    assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme] == []
+
+
+def test_the_development_page_names_real_modules():
+    names = re.findall(r"`(\w+/[\w/]*(?:[a-z]\.py|/))`", (ROOT / "docs/development.md").read_text("utf-8"))
+    missing = {name for name in names if not any((top / name).exists() for top in (ROOT, PACKAGE))}
+    assert missing == {"tools/count_lines.py"}  # the example
+
+
+@each_page
 def test_examples_use_real_commands_flags_and_settings(page):
     cells, shell = "".join(examples(page, "python")), "".join(examples(page, "sh")).replace("\\\n", "")
     for is_cell, line in re.findall(r"(?m)(%?)%codegem\b(.*?)(?:  #.*)?$", cells):
@@ -48,3 +68,12 @@ def test_examples_run(start_kernel, fake_openai, page):
     fake_openai.play(*["A scripted answer."] * 5)
     kernel = start_kernel(**fake_openai.settings)
     assert "A scripted answer." in "".join(kernel.run(cell).text for cell in examples(ROOT / page, "python"))
+
+
+def test_the_tutorial_shows_what_happens(start_kernel, project):
+    page = ROOT / "docs/tutorial.md"
+    shutil.copy(page.with_suffix(".json"), project)
+    kernel = start_kernel(mode="auto")
+    shown = "".join(kernel.run(cell).text for cell in examples(page, "python"))
+    _of_the_demo, *results = examples(page, "text")
+    assert [result for result in results if result.strip() not in shown] == []
