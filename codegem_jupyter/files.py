@@ -19,6 +19,8 @@ LARGEST_TEXT = 32 * MB
 LARGEST_NOTEBOOK = 256 * MB
 SNIFFED = 8192  # a NUL among this many first bytes marks a binary file
 
+Identity = tuple[int, int]
+
 _UNDECODED = re.compile("[\ud800-\udfff]")
 
 
@@ -50,7 +52,32 @@ def read_bytes(path: Path, limit: int = LARGEST_NOTEBOOK) -> bytes | None:
                 f"{path} is {status.st_size / MB:,.0f} MB, over the limit of {limit // MB} MB. "
                 "Work on it with `python` or `bash`."
             )
-        return path.read_bytes()
+        return read_start(path, limit + 1)
+
+
+def read_start(path: Path, size: int) -> bytes:
+    """Closing a file drops this process's locks on it, such as a database's. So a child reads a held one."""
+    if identity(path.stat()) not in held_files():
+        with path.open("rb") as file:
+            return file.read(min(size, os.fstat(file.fileno()).st_size + SNIFFED))
+    import subprocess
+
+    if (done := subprocess.run(["head", "-c", str(size), path], capture_output=True)).returncode:
+        raise OSError(done.stderr.decode(errors="replace").strip())
+    return done.stdout
+
+
+def identity(status: os.stat_result) -> Identity:
+    return status.st_dev, status.st_ino
+
+
+def held_files() -> set[Identity]:
+    """Those that this process has open. Windows has no such folder, and no such locks."""
+    held = set()
+    for descriptor in os.listdir("/dev/fd") if os.name == "posix" else ():  # noqa: PTH208
+        with suppress(OSError):
+            held.add(identity(os.fstat(int(descriptor))))
+    return held
 
 
 def read_existing(path: Path, limit: int = LARGEST_NOTEBOOK) -> bytes:
@@ -98,24 +125,26 @@ def split_lines(text: str) -> list[str]:
     return [f"{line}\n" for line in lines] + ([last] if last else [])
 
 
-def replace_file(path: Path, data: bytes) -> None:
+def replace_file(path: Path, data: bytes, *, sync: bool = True) -> None:
     """Give the resolved `path` this content, wholly or not at all, keeping its mode, owner and links."""
     status = path.stat() if path.exists() else None
     if status and not os.access(path, os.W_OK):
         raise PermissionError("The file is read-only")
+    if status and identity(status) in held_files():
+        raise PermissionError("The kernel has it open. Close it there first")
     if status and status.st_nlink > 1:
         _overwrite(path, data)
     else:
-        _swap_in(path, data, status)
-    _drop_bytecode(path)
+        _swap_in(path, data, status, sync)
+    drop_bytecode(path)
 
 
 def remove_file(path: Path) -> None:
     path.unlink()
-    _drop_bytecode(path)
+    drop_bytecode(path)
 
 
-def _swap_in(path: Path, data: bytes, status: os.stat_result | None) -> None:
+def _swap_in(path: Path, data: bytes, status: os.stat_result | None, sync: bool) -> None:
     sibling = path.with_name(f".codegem-{os.urandom(6).hex()}.tmp")
     try:
         with sibling.open("xb") as file:
@@ -126,7 +155,8 @@ def _swap_in(path: Path, data: bytes, status: os.stat_result | None) -> None:
                 os.utime(sibling)
             file.write(data)
             file.flush()
-            os.fsync(file.fileno())
+            if sync:
+                os.fsync(file.fileno())
         sibling.replace(path)
     finally:
         sibling.unlink(missing_ok=True)
@@ -149,7 +179,7 @@ def _write_in_place(path: Path, data: bytes) -> None:
         os.fsync(file.fileno())
 
 
-def _drop_bytecode(source: Path) -> None:
+def drop_bytecode(source: Path) -> None:
     """Python trusts bytecode whose source has the same size and second, as after a quick one-letter fix."""
     if source.suffix == ".py":
         with suppress(OSError):

@@ -11,7 +11,7 @@ from typing import Any, Literal, get_args, get_origin
 from codegem_jupyter.errors import CodeGemError, unknown
 from codegem_jupyter.folders import config_file
 
-Mode = Literal["ask", "auto", "read-only"]
+Mode = Literal["sandbox", "ask", "auto", "read-only"]
 ToolMode = Literal["native", "code", "json"]
 Thinking = Literal["auto", "off", "on", "minimal", "low", "medium", "high", "xhigh"]
 
@@ -27,7 +27,8 @@ def _setting(default: Any, doc: str, *, least: int = 0, most: float = float("inf
 class Settings:
     model: str = _setting("", "`provider/name`. Unset: the project's last choice, or a local Gemma.")
     base_url: str = _setting("", "The model server's address. Unset: the provider's usual one.")
-    mode: Mode = _setting("ask", "What the agent may do without asking.")
+    mode: Mode = _setting("sandbox", "What runs unasked. Where there is no sandbox, `sandbox` is `ask`.")
+    readable: tuple[str, ...] = _setting((), "Folders outside the project that the agent may read unasked.")
     context: int = _setting(0, "The window in tokens. 0: the model's own, or up to 32,768 locally.")
     thinking: Thinking = _setting("auto", "How hard the model thinks. `auto` is off for small local ones.")
     tool_mode: Literal["auto", ToolMode] = _setting("auto", "How tool calls travel.")

@@ -43,7 +43,7 @@ def test_changes_are_shown_and_undone_turn_by_turn_from_new_processes(project, s
     assert (first.stdout, "✓ write a" in first.stderr) == ("Wrote \\x1b[2Jit\n", True)
     assert as_json("run", "Edit", *where)["calls"][0]["tool"] == "edit"
     assert "-one\n+two" in codegem("diff", *where[:2]).stdout
-    assert "The effects of commands remain" in codegem("undo", *where).stdout
+    assert "Undo of 'Edit':\nRestored a." in codegem("undo", *where).stdout
     assert (project / "a").read_text() == "one\n"
     codegem("undo", *where)
     assert not (project / "a").exists()

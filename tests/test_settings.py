@@ -59,7 +59,7 @@ def test_a_broken_config_file_is_named(home):
 def test_no_file_in_a_project_changes_a_setting(project):
     (project / "config.toml").write_text('mode = "auto"')
     (project / ".env").write_text("CODEGEM_MODE=auto")
-    assert Settings.load().mode == "ask"
+    assert Settings.load().mode == "sandbox"
 
 
 def test_an_address_does_not_follow_the_model_to_another_provider():

@@ -5,6 +5,7 @@ import uuid
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Self
 
@@ -72,6 +73,10 @@ class Agent:
     def undo(self) -> UndoReport:
         """Take back the newest turn's changes to files and cells. Each call goes one turn further back."""
         return run_blocking(lambda _: self.take_back())
+
+    def redo(self) -> UndoReport:
+        """Take back the latest `undo`."""
+        return run_blocking(lambda _: self.take_back(self.redoable(), again=True))
 
     def close(self) -> None:
         run_blocking(lambda _: self.release())
@@ -152,18 +157,27 @@ class Agent:
             user.show(await runner.history(self.conversation.head or head).compact(thoroughly=True))
 
     def undoable(self) -> Turn | None:
-        """The newest turn whose changes have not been taken back."""
-        return next((turn for turn in reversed(self.all_turns) if turn.undoable), None)
+        """The newest turn with changes left. One whose conflicts still stand gives way to the others."""
+        left = (turn for turn in reversed(self.all_turns) if turn.undoable)
+        first = next(left, None)
+        return first and next((turn for turn in chain([first], left) if not turn.changes.is_stuck()), first)
 
-    async def take_back(self, turn: Turn | None = None) -> UndoReport:
+    def redoable(self) -> Turn | None:
+        turn = max(self.all_turns, key=lambda turn: turn.changes.undone_at(), default=None)
+        return turn if turn and turn.changes.undone_at() else None
+
+    async def take_back(self, turn: Turn | None = None, *, again: bool = False) -> UndoReport:
+        """Undo `turn`; or `again`, redo it."""
         self.refuse_if_busy()
         self.conversation.claim(may_fork=False)
-        if (turn := turn or self.undoable()) is None:
-            raise CodeGemError("There is nothing to undo: no change by `write` or `edit` is left.")
-        context = self._context(turn.record.id)
-        report = await context.undo.undo()
-        asked, outcome = one_line(turn.prompt, 80), captions.undone(report, self.root)
-        self.conversation.add_news(f"The user undid your changes for {asked!r}. {outcome}")
+        if (turn := turn if again else turn or self.undoable()) is None:
+            raise CodeGemError(f"There is nothing to {'redo' if again else 'undo'}.")
+        undo = self._context(turn.record.id).undo
+        report = await (undo.redo() if again else undo.undo())
+        done, outcome = "brought back" if again else "undid", captions.undone(report, self.root)
+        self.conversation.add_news(
+            f"The user {done} your changes for {one_line(turn.prompt, 80)!r}. {outcome}"
+        )
         return report
 
     async def release(self) -> None:
@@ -199,7 +213,15 @@ class Agent:
         cwd, host = working_directory() if self._follows_cwd else self.root, self._host
         limit = max(2_000, min((self.window_tokens or 0) // 2, 16_000))  # about a sixth of the window
         return TurnContext(
-            self.root, cwd, self._settings, host.namespace, host.editor, turn_id, limit, self._reads
+            self.root,
+            cwd,
+            self._settings,
+            host.namespace,
+            host.editor,
+            turn_id,
+            limit,
+            self._reads,
+            host.granted,
         )
 
     def _turn(self, record: TurnRecord) -> Turn:
@@ -222,7 +244,7 @@ class Agent:
             from codegem_jupyter.models.setup.choice import choose_model
 
             name = await choose_model(self._settings, self.root, lambda *asked: user.ask(Question(*asked)))
-        wanted = replace(self._settings, model=name, mode="ask")  # the mode concerns neither model nor tools
+        wanted = replace(self._settings, model=name, mode="ask", readable=())  # these need no restart
         if self._model is None or wanted != self._opened_with:
             await self._close_parts()
             self._model = open_model(wanted)

@@ -11,6 +11,7 @@ from codegem_jupyter.text import counted, one_line
 from codegem_jupyter.tools.toolbox import traits
 from codegem_jupyter.workspace.undo import UndoReport
 
+MOST_NAMED = 20
 SAVED = {
     "current": "Saved answer from {}. All that it rests on is the same, so it was not recomputed.",
     "unchecked": "Unchecked record from {}. Its commands ran unconfined, and were not run again.",
@@ -68,13 +69,20 @@ def footer(started: TurnStarted, finished: TurnFinished) -> str:
 
 
 def file_list(paths: Iterable[Path], root: Path) -> str:
-    return ", ".join(str(path.relative_to(root) if path.is_relative_to(root) else path) for path in paths)
+    names = [str(path.relative_to(root) if path.is_relative_to(root) else path) for path in paths]
+    more = f" and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else ""
+    return ", ".join(names[:MOST_NAMED]) + more
 
 
 def undone(report: UndoReport, root: Path) -> str:
-    lines = [f"Restored {file_list(report.restored, root)}."] if report.restored else []
-    lines += [
-        f"Left {file_list([each.path], root)} as it is: {each.reason.rstrip('.')}."
-        for each in report.conflicts
-    ]
-    return "\n".join([*lines, "The effects of commands remain."])
+    removed = set(report.removed)
+    outcomes = {
+        "Restored": [path for path in report.restored if path not in removed],
+        "Removed": report.removed,
+    }
+    lines = [f"{verb} {file_list(paths, root)}." for verb, paths in outcomes.items() if paths]
+    by_reason: dict[str, list[Path]] = {}
+    for conflict in report.conflicts:
+        by_reason.setdefault(conflict.reason.rstrip("."), []).append(conflict.path)
+    lines += [f"Left {file_list(paths, root)} as it is: {reason}." for reason, paths in by_reason.items()]
+    return "\n".join([*lines, *report.unrecorded])

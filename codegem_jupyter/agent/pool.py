@@ -80,6 +80,11 @@ class AgentPool:
             return self.agent(directory.existing(self.root, session))
         return self._last_agent or self.current
 
+    def recent(self, session: str | None = None) -> list[Agent]:
+        """The one named; or else all of this notebook's, since `undo` reaches back past a `--new`."""
+        names = {*self.bookmark.prompts.values(), *(name for root, name in self._agents if root == self.root)}
+        return [self.latest(session), *(self.agent(name) for name in names if name and not session)]
+
     def agent(self, name: str) -> Agent:
         if (key := (self.root, name)) not in self._agents:
             self._agents[key] = Agent(root=self.root, session=name, host=self.host, **self.config)  # type: ignore[arg-type]

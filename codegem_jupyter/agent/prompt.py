@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from codegem_jupyter.agent.context.attachments import ImageSource
 from codegem_jupyter.notebook.cells import Editor, Namespace
@@ -18,6 +19,7 @@ class Host:
     editor: Editor | None = None
     follows_cwd: bool = False  # relative paths start from the working directory, even given a root
     trusted: set[str] = field(default_factory=set)  # tools that the user has allowed for good
+    granted: set[Path] = field(default_factory=set)  # folders that the user lets the agent read
 
 
 @dataclass(frozen=True)

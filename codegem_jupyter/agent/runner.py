@@ -1,7 +1,7 @@
 """One turn from start to end: open it, run the loop, and log each event before the next happens."""
 
 import asyncio
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from functools import partial
 
 from codegem_jupyter.agent import captions
@@ -21,7 +21,8 @@ from codegem_jupyter.notebook.inserted_cells import InsertionTracker
 from codegem_jupyter.sessions.conversation import Conversation
 from codegem_jupyter.sessions.turn_record import Compaction, Status, TurnRecord
 from codegem_jupyter.text import digest
-from codegem_jupyter.tools.toolbox import Toolbox, traits
+from codegem_jupyter.tools.base import Risk
+from codegem_jupyter.tools.toolbox import Invocation, Toolbox, traits
 from codegem_jupyter.workspace.context import TurnContext
 from codegem_jupyter.workspace.undo import Undo
 
@@ -60,7 +61,7 @@ class TurnRunner:
             conversation.add_event(turn, event, is_harmless=is_read)
             show(event)
 
-        approver = partial(approve, mode=context.settings.mode, user=user, trusted=self._trusted)
+        approver = partial(approve, user=user, trusted=self._trusted)
         checker = Checker(self._opening.goal, tools, approver, context, emit, small=self._small)
 
         def end(status: Status) -> None:
@@ -70,7 +71,7 @@ class TurnRunner:
 
         try:
             async with context.at_end:
-                tools.begin_turn(context)
+                tools.begin_turn(context, _recording)
                 await checker.look_first()
                 if text := await self._opening.handover(checker.verdict):
                     conversation.add(turn, "context", text=text)
@@ -111,3 +112,13 @@ class TurnRunner:
         undos = (Undo(self._context.root, turn.id) for turn in turns)
         paths = (path for undo in undos if not undo.is_undone() for path in undo.changed())
         return captions.file_list(dict.fromkeys(paths), self._context.root)
+
+
+def _recording(invocation: Invocation) -> AbstractAsyncContextManager[None]:
+    """The file tools and the sandbox record their own changes, and a read makes none."""
+    tool = invocation.tool
+    if tool.effect == "runs" and tool.access(invocation.arguments).risk is Risk.OTHER:
+        from codegem_jupyter.workspace.baseline import recording_commands
+
+        return recording_commands(tool.context)
+    return nullcontext()

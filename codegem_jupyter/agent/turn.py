@@ -11,6 +11,7 @@ from codegem_jupyter.sessions.turn_record import Status, TurnRecord
 from codegem_jupyter.settings import Settings
 from codegem_jupyter.text import one_line
 from codegem_jupyter.workspace.context import TurnContext
+from codegem_jupyter.workspace.undo import Undo
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -88,13 +89,16 @@ class Turn:
 
     @property
     def diff(self) -> str:
-        """What `write` and `edit` changed, as a unified diff."""
-        return self._context.undo.diff(self._context.secrets)
+        """What the turn changed in files and cells, as a unified diff."""
+        return self.changes.diff(self._context.secrets)
+
+    @property
+    def changes(self) -> Undo:
+        return self._context.undo
 
     @property
     def undoable(self) -> bool:
-        undo = self._context.undo
-        return bool(undo.changed()) and not undo.is_undone()
+        return self.changes.is_left()
 
     def events(self, *, saved: Standing | None = None) -> Iterator[Event]:
         """The turn once more, for a front end to show."""

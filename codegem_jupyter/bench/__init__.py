@@ -31,7 +31,7 @@ def run(
     each has `seconds` to finish. They are added to the file `results` as they end, and those that it holds
     already are not run again. Other keywords are settings.
 
-    Models run commands without asking, in a temporary copy of the task but in no sandbox.
+    Models run commands without asking, in a temporary copy of the task and in the sandbox where there is one.
     """
     from codegem_jupyter.agent.background import run_blocking
     from codegem_jupyter.bench.plan import plan

@@ -10,11 +10,15 @@ from pathlib import Path
 
 from codegem_jupyter.agent.review.claims import figures
 from codegem_jupyter.bench.task import Task, write_files
+from codegem_jupyter.errors import ToolError
+from codegem_jupyter.files import read_existing
 from codegem_jupyter.processes.commands import command_environment
 from codegem_jupyter.processes.process import Process
+from codegem_jupyter.processes.sandbox.base import Policy
 from codegem_jupyter.secrets import Secrets
 from codegem_jupyter.settings import Settings
 from codegem_jupyter.text import counted, one_line
+from codegem_jupyter.tools.code_tool import open_sandbox
 
 SECONDS = 120
 EXAMINER = Path(__file__).with_name("examiner.py")
@@ -59,18 +63,26 @@ def holds(answer: str, wanted: str) -> bool:
 
 async def _examine(task: Task, project: Path, room: Path) -> Grade:
     # The seal travels by a pipe, which is empty by the time that the project's code could read it.
-    seal, report = os.urandom(16).hex(), room / "report.json"
-    runner = "pytest" if task.needs_pytest else "unittest"
+    seal, sandbox = os.urandom(16).hex(), open_sandbox(Policy(project))
+    report, runner = (
+        (sandbox.temp if sandbox else room) / "report.json",
+        "pytest" if task.needs_pytest else "unittest",
+    )
     command = [sys.executable, "-B", "-P", *map(str, (EXAMINER, report, project)), runner, *task.test_modules]
     overrides = {"IPYTHONDIR": str(room), "PYTHONOPTIMIZE": "", "PYTEST_ADDOPTS": ""}
-    # It starts outside the project, whose `sitecustomize` is then not loaded.
-    process = Process(command, room, command_environment() | overrides, stdin=seal.encode())
-    if (await process.finish(SECONDS, lambda _: None)).code is None:
-        return Grade(fault=f"The tests did not end within {SECONDS} s.")
     try:
-        tests, failures = json.loads(report.read_bytes())[seal]
-    except (OSError, ValueError, LookupError, TypeError):
+        # It starts outside the project, whose `sitecustomize` is then not loaded.
+        process = Process(
+            command, report.parent, command_environment() | overrides, stdin=seal.encode(), sandbox=sandbox
+        )
+        if (await process.finish(SECONDS, lambda _: None)).code is None:
+            return Grade(fault=f"The tests did not end within {SECONDS} s.")
+        tests, failures = json.loads(read_existing(report))[seal]
+    except (ToolError, ValueError, LookupError, TypeError):
         return Grade(fault="The project's code ended the tests before they were done.")
+    finally:
+        if sandbox:
+            sandbox.close()
     if not failures:
         return Grade(tests)
     mask = Secrets.find(Settings.load(), project).mask

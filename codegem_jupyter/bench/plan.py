@@ -17,7 +17,7 @@ from codegem_jupyter.settings import Settings
 
 MOST_RUNS = 100_000
 # Nobody approves calls here, so tools that act on the user's accounts are left out unless asked for.
-UNATTENDED: Mapping[str, object] = {"mode": "auto", "toolsets": (), "mcp_servers": {}}
+UNATTENDED: Mapping[str, object] = {"mode": "sandbox", "toolsets": (), "mcp_servers": {}}
 # Saved runs are reused only if these are as they were.
 _DECISIVE = ("context", "thinking", "tool_mode", "max_steps", "instructions", "share_values", "toolsets")
 
@@ -70,8 +70,10 @@ def plan(
 def _settings_by_model(
     models: str | Iterable[str] | None, overrides: Mapping[str, object]
 ) -> dict[str, Settings]:
-    if overrides.get("mode", "auto") != "auto":
-        raise CodeGemError("Nobody approves calls in a bench, so it runs only in mode auto. Leave mode out.")
+    if overrides.get("mode", "auto") not in ("sandbox", "auto"):
+        raise CodeGemError(
+            "Nobody approves calls in a bench, so its mode is sandbox or auto. Leave mode out."
+        )
     usual = Settings.load(UNATTENDED, overrides)
     names = _listed(usual.model if models is None else models)
     if not names or not all(name and isinstance(name, str) for name in names):

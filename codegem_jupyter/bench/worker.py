@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from codegem_jupyter.agent import Agent
+from codegem_jupyter.agent.approvals import DENY, in_force
 from codegem_jupyter.agent.prompt import Host, Prompt
 from codegem_jupyter.agent.turn import Turn
-from codegem_jupyter.agent.user import User
+from codegem_jupyter.agent.user import Question, User
 from codegem_jupyter.bench.task import KERNEL
 from codegem_jupyter.bench.transcript import made_up, transcript
 from codegem_jupyter.errors import CodeGemError, ContextOverflowError, ModelError
@@ -70,6 +71,11 @@ def is_outage(error: CodeGemError, *, has_started: bool) -> bool:
     return isinstance(error, ModelError) and not isinstance(error, BadReplyError | ContextOverflowError)
 
 
+def unattended(settings: Settings, project: Path) -> Settings:
+    """Where there is no sandbox, commands still run unasked."""
+    return settings if in_force(settings.mode, project)[0] == "sandbox" else replace(settings, mode="auto")
+
+
 def main() -> None:
     """Standard input is a file that holds the assignment, and gets the effort in its place."""
     with os.fdopen(os.dup(0), "r+b") as letter:
@@ -84,7 +90,9 @@ async def _carry_out(assignment: Assignment) -> Effort:
     clock = _Clock(asyncio.timeout(SECONDS_TO_START), assignment.seconds - assignment.so_far.seconds)
     try:
         async with clock.timeout:
-            turn = await agent.take_turn(Prompt(assignment.prompt), clock, assignment.settings)
+            turn = await agent.take_turn(
+                Prompt(assignment.prompt), clock, unattended(assignment.settings, agent.root)
+            )
             return assignment.so_far.plus(turn)
     except TimeoutError:
         late = (
@@ -102,7 +110,7 @@ async def _carry_out(assignment: Assignment) -> Effort:
 
 @dataclass
 class _Clock(User):
-    """A user who answers nothing, and starts the time limit when the turn starts."""
+    """A user who denies every request, and starts the time limit when the turn starts."""
 
     timeout: asyncio.Timeout
     seconds: float
@@ -113,17 +121,24 @@ class _Clock(User):
             self.has_started = True
             self.timeout.reschedule(asyncio.get_running_loop().time() + self.seconds)
 
+    async def ask(self, question: Question) -> str:
+        return DENY
+
 
 class _Kernel:
     """Stands in for a notebook's kernel in which `code` has run."""
 
     def __init__(self, code: bytes, project: Path) -> None:
         self._names: dict[str, object] = {"__name__": "__main__"}
+        self._source = code.decode(errors="replace")
         with chdir(project):
             exec(compile(code, KERNEL, "exec"), self._names)
 
     def variables(self) -> dict[str, object]:
         return {name: value for name, value in self._names.items() if not name.startswith("_")}
+
+    def history(self) -> list[str]:
+        return [self._source]
 
     def recent_cells(self) -> list[str]:
         return []

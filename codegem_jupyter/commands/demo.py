@@ -5,15 +5,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from codegem_jupyter.agent import Agent
+from codegem_jupyter.agent.approvals import DENY
 from codegem_jupyter.agent.pool import AgentPool
 from codegem_jupyter.agent.prompt import Prompt
-from codegem_jupyter.agent.user import User
+from codegem_jupyter.agent.user import Question, User
 from codegem_jupyter.bench.attempt import fresh_copy, solution_model
 from codegem_jupyter.bench.judge import judge
 from codegem_jupyter.bench.plan import UNATTENDED
 from codegem_jupyter.bench.scores import SCRIPTED
 from codegem_jupyter.bench.task import PACKAGED, Task, load_task
-from codegem_jupyter.bench.worker import is_outage
+from codegem_jupyter.bench.worker import is_outage, unattended
 from codegem_jupyter.errors import CodeGemError
 from codegem_jupyter.events import Event, Notice, Progress, TurnStarted
 from codegem_jupyter.folders import state_folder
@@ -76,7 +77,7 @@ async def _repair(task: Task, settings: Settings, user: User) -> str:
 async def _take_turn(prompt: str, project: Path, settings: Settings, audience: "_Audience") -> None:
     agent = Agent(root=project)
     try:
-        await agent.take_turn(Prompt(prompt), audience, settings)
+        await agent.take_turn(Prompt(prompt), audience, unattended(settings, project))
     except CodeGemError as error:
         if is_outage(error, has_started=audience.has_started):
             raise NoModelError(str(error)) from None
@@ -99,3 +100,6 @@ class _Audience(User):
             self.has_started = True
             event = replace(event, model=SCRIPTED) if self.is_scripted else event
         self.user.show(event)
+
+    async def ask(self, question: Question) -> str:
+        return DENY

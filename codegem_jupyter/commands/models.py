@@ -1,5 +1,6 @@
 """Finding, choosing, checking and downloading models."""
 
+from codegem_jupyter.agent.approvals import in_force
 from codegem_jupyter.agent.pool import AgentPool
 from codegem_jupyter.agent.user import User
 from codegem_jupyter.commands.results import Table
@@ -31,7 +32,11 @@ async def use(pool: AgentPool, user: User, model: str) -> str:
 
 
 async def doctor(pool: AgentPool, user: User) -> Table:
-    return Table.of(Finding, await diagnose(pool.settings(model=pool.model)))
+    settings = pool.settings(model=pool.model)
+    mode, why = in_force(settings.mode, pool.root)
+    return Table.of(
+        Finding, [*await diagnose(settings), Finding("mode", mode == settings.mode, f"{mode}: {why}")]
+    )
 
 
 async def download(pool: AgentPool, user: User, name: str) -> None:

@@ -48,7 +48,7 @@ class Command:
 
 
 MODEL = Option("model", "MODEL", "Use this `provider/name`; in a notebook, in a side conversation.")
-MODE = Option("mode", "MODE", "`ask`, `auto` or `read-only`.")
+MODE = Option("mode", "MODE", "`sandbox`, `ask`, `auto` or `read-only`.")
 AUTO = Option("auto", "", "Short for `--mode auto`.")
 SESSION = Option("session", "NAME", "Use the conversation of this name.")
 NEW = Option("new", "", "Start a new conversation.")
@@ -82,6 +82,12 @@ _COMMANDS = (
     Command("record", "FILE", "Save the replies, to play as `replay/FILE`.", "conversations", (SESSION,)),
     Command("diff", "", "Show the changes that `undo` would take back.", "turns", (SESSION,)),
     Command("undo", "", "Take back the last turn's file and cell changes.", "turns", (SESSION,), acts=True),
+    Command("redo", "", "Take back the latest `undo`.", "turns", (SESSION,), acts=True),
+    Command(
+        "grant", "FOLDER", "Let the agent read a folder outside the project.", "grants", (), Front.KERNEL
+    ),
+    Command("grants", "", "List the folders and tools that you have allowed.", "grants", (), Front.KERNEL),
+    Command("revoke", "NAME", "Take back a folder or a tool that you allowed.", "grants", (), Front.KERNEL),
     Command("fix", "", "Repair the cause of the last exception.", "", (MODEL, MODE, AUTO, OUT), Front.KERNEL),
     Command("keep", "", "Insert the code that the last turn ran as a cell.", "", (), Front.KERNEL, acts=True),
     Command("reload", "", "Reload the imported modules that the agent changed.", "", (), Front.KERNEL),

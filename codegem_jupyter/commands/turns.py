@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from codegem_jupyter.agent import captions
+from codegem_jupyter.agent import Agent, captions
 from codegem_jupyter.agent.context.attachments import ImageSource
 from codegem_jupyter.agent.pool import AgentPool
 from codegem_jupyter.agent.prompt import Prompt
@@ -10,6 +10,8 @@ from codegem_jupyter.agent.turn import Turn
 from codegem_jupyter.agent.user import User
 from codegem_jupyter.commands.results import Diff
 from codegem_jupyter.errors import CodeGemError
+from codegem_jupyter.events import Notice
+from codegem_jupyter.text import one_line
 
 
 async def run(
@@ -39,12 +41,34 @@ async def run(
 
 
 async def diff(pool: AgentPool, user: User, *, session: str | None = None) -> Diff | str:
-    turn = pool.latest(session).undoable()
-    return Diff(turn.diff) if turn else "No change by `write` or `edit` is left to show."
+    _, turn = _to_undo(pool, session)
+    if turn:
+        user.show(Notice(f"The changes for {one_line(turn.prompt, 80)!r}:"))
+    return Diff(turn.diff) if turn else "No change is left to show."
 
 
 async def undo(pool: AgentPool, user: User, *, session: str | None = None, turn: Turn | None = None) -> str:
-    agent = pool.current if turn else pool.latest(session)
-    report = await agent.take_back(turn)
+    agent, turn = (pool.current, turn) if turn else _to_undo(pool, session)
+    return await _take_back(pool, agent, turn, again=False)
+
+
+async def redo(pool: AgentPool, user: User, *, session: str | None = None) -> str:
+    found = [(agent, agent.redoable()) for agent in pool.recent(session)]
+    return await _take_back(
+        pool, *max(found, key=lambda it: it[1].changes.undone_at() if it[1] else 0), again=True
+    )
+
+
+def _to_undo(pool: AgentPool, session: str | None) -> tuple[Agent, Turn | None]:
+    found = [(agent, agent.undoable()) for agent in pool.recent(session)]
+    return max(
+        found, key=lambda it: (not it[1].changes.is_stuck(), it[1].record.time) if it[1] else (False, 0)
+    )
+
+
+async def _take_back(pool: AgentPool, agent: Agent, turn: Turn | None, *, again: bool) -> str:
+    report = await agent.take_back(turn, again=again)
     pool.changed()
-    return captions.undone(report, agent.root)
+    assert turn
+    heading = f"{'Redo' if again else 'Undo'} of {one_line(turn.prompt, 80)!r}:"
+    return f"{heading}\n{captions.undone(report, agent.root)}"

@@ -12,6 +12,9 @@ class Namespace(Protocol):
     def variables(self) -> Mapping[str, object]:
         """The names that the user has defined, oldest first."""
 
+    def history(self) -> Sequence[str]:
+        """The source of every cell that has run, oldest first, without prompts."""
+
     def recent_cells(self) -> Sequence[str]:
         """The source of the cells that ran last, oldest first, without prompts."""
 

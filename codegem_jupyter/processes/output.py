@@ -43,7 +43,9 @@ class Output:
             text = _without_escapes(self._pending)
             escape = text.find("\x1b", -LONGEST_ESCAPE)
             text, unfinished = (text, "") if escape < 0 else (text[:escape], text[escape:])
-            text = self._secrets.mask(_last_frames(text))
+            text = _last_frames(text)
+            end = max(text.rfind(sign, -LONGEST_SECRET) for sign in "\n ,") + 1 or len(text)
+            text, unfinished = self._secrets.mask(text[:end]), text[end:] + unfinished
             self._keep(text[:-LONGEST_SECRET])
             self._pending = text[-LONGEST_SECRET:] + unfinished
 

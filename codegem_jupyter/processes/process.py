@@ -10,9 +10,10 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Protocol, cast
+from typing import IO, cast
 
 from codegem_jupyter.errors import ToolError
+from codegem_jupyter.processes.sandbox.base import Sandbox
 from codegem_jupyter.processes.threads import in_thread
 from codegem_jupyter.secrets import child_environment
 
@@ -27,13 +28,6 @@ class Ending:
     left_children: bool = False
 
 
-class Confinement(Protocol):
-    """A policy on what a child may reach."""
-
-    def wrap(self, argv: Sequence[str], cwd: Path) -> list[str]:
-        """The command line that runs `argv` under it."""
-
-
 class Process:
     """Call `finish` to wait for it, or `end` to be rid of it."""
 
@@ -45,21 +39,22 @@ class Process:
         *,
         stdin: int | bytes = subprocess.DEVNULL,
         log: IO[bytes] | None = None,
-        confinement: Confinement | None = None,
+        sandbox: Sandbox | None = None,
         shared: bool = False,
     ) -> None:
         """A `log` gets the output. A `shared` process serves others too, and so may outlive this one."""
         self._mark = os.urandom(8).hex()
-        self._is_over = False
+        self._is_over, self.sandbox = False, sandbox
+        environment = {**(environment or child_environment()), **(sandbox.environment if sandbox else {})}
         try:
             self._child = subprocess.Popen(
-                confinement.wrap(argv, cwd) if confinement else argv,
+                sandbox.wrap(argv, cwd) if sandbox else argv,
                 bufsize=0,
                 stdin=subprocess.PIPE if isinstance(stdin, bytes) else stdin,
                 stdout=log or subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 cwd=cwd,
-                env={**(environment or child_environment()), MARK_VARIABLE: self._mark},
+                env={**environment, MARK_VARIABLE: self._mark},
                 start_new_session=True,  # out of reach of the kernel's interrupts
             )
         except (OSError, ValueError) as error:
@@ -87,7 +82,7 @@ class Process:
             await asyncio.wait([reading], timeout=DRAIN)
             # Searching for processes takes longer than most commands do, so it needs a reason.
             self._is_over = reading.done() and not self._has_group()
-            left_children = self._end_tree()
+            left_children = self._end_tree() and not self.sandbox  # whose own first process may linger
             await asyncio.wait([reading], timeout=LAST_OUTPUT)
             return Ending(exiting.result(), left_children)
         finally:

@@ -14,6 +14,7 @@ from codegem_jupyter.workspace.context import TurnContext
 class Risk(Enum):
     READ = "read"  # reads inside the project
     WRITE = "write"  # changes a file inside the project, and can be undone
+    CONFINED = "confined"  # runs in the sandbox
     OTHER = "other"  # a command, an outside file or another toolset
 
 
@@ -23,6 +24,8 @@ class Access:
 
     risk: Risk
     detail: str = ""  # exactly what the user is asked to approve
+    reason: str = ""  # the model's, for leaving the sandbox
+    folders: tuple[Path, ...] = ()  # that a confined call names, and cannot read without a grant
 
 
 @dataclass(frozen=True)

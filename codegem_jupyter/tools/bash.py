@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from codegem_jupyter.errors import ToolError
-from codegem_jupyter.messages import JSONObject, ToolSpec
+from codegem_jupyter.messages import ToolSpec
 from codegem_jupyter.processes.commands import (
     command_environment,
     ending_notes,
@@ -15,14 +15,15 @@ from codegem_jupyter.processes.commands import (
 )
 from codegem_jupyter.processes.output import Output
 from codegem_jupyter.processes.process import Process
-from codegem_jupyter.tools.base import Access, Outcome, Risk, Tool, object_schema
+from codegem_jupyter.tools.base import Outcome, object_schema
+from codegem_jupyter.tools.code_tool import CodeTool, open_sandbox
 
 # Python takes a cached module for current if its size and its time in whole seconds match, so a quick
 # edit of the same length would go unseen by the next test run.
 NO_BYTECODE = {"PYTHONDONTWRITEBYTECODE": "1"}
 
 
-class Bash(Tool):
+class Bash(CodeTool):
     spec = ToolSpec(
         "bash",
         "Run a command in a new shell, with no input. Background processes end with it.",
@@ -30,10 +31,7 @@ class Bash(Tool):
     )
     example: Mapping[str, object] = {"command": "python -m pytest -q"}
     aliases: Mapping[str, str] = {"cmd": "command", "script": "command"}
-    effect, subject, language = "runs", "command", "bash"
-
-    def access(self, arguments: JSONObject) -> Access:
-        return Access(Risk.OTHER, arguments["command"])
+    subject, language = "command", "bash"
 
     async def run(self, command: str, timeout: float | None = None) -> Outcome:
         context = self.context
@@ -41,14 +39,15 @@ class Bash(Tool):
             raise ToolError("The command is empty. Give the shell command to run.")
         seconds = time_allowed(timeout, context.settings)
         output = Output(context.secrets)
-        process = Process(
-            [_find_bash(), "-c", "--", command], context.cwd, command_environment() | NO_BYTECODE
-        )
-        ending = await process.finish(seconds, output.add)
-        return Outcome(
-            result_text(output.text(), ending_notes(ending, seconds), context.output_limit),
-            failed=ending.code != 0,
-        )
+        argv, environment = [_find_bash(), "-c", "--", command], command_environment() | NO_BYTECODE
+        async with self.confinement(command) as confinement:
+            sandbox = confinement.sandbox = open_sandbox(confinement.policy)
+            ending = await Process(argv, context.cwd, environment, sandbox=sandbox).finish(
+                seconds, output.add
+            )
+            walls = confinement.settle(text := output.text(), failed=ending.code != 0)
+        text = result_text(text, [*walls, *ending_notes(ending, seconds)], context.output_limit)
+        return Outcome(text, failed=ending.code != 0 or confinement.has_failed, confined=bool(sandbox))
 
 
 def _find_bash() -> str:

@@ -76,8 +76,7 @@ class Read(FileTool):
 
     def _beginning(self, path: Path, limit: int, reason: str) -> str:
         """The first lines of a huge file, which is often all that is wanted of a table."""
-        with path.open("rb") as file:
-            text = files.decode(file.read(files.MB), path)
+        text = files.decode(files.read_start(path, files.MB), path)
         room = (self.context.output_limit - FOOTER_ROOM - len(reason)) // 2
         lines = files.split_lines(self._shown(text)[:room])[: limit or 20]
         return f"{''.join(lines).rstrip()}\n[Only the beginning is shown. {reason}]"

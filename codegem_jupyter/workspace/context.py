@@ -11,9 +11,11 @@ from codegem_jupyter import files
 from codegem_jupyter.errors import ToolError
 from codegem_jupyter.folders import config_file, data_folder, folders_between
 from codegem_jupyter.notebook.cells import Cell, Editor, Namespace
-from codegem_jupyter.secrets import Secrets
+from codegem_jupyter.processes.sandbox.selfcheck import availability
+from codegem_jupyter.secrets import Secrets, is_credentials_file
 from codegem_jupyter.settings import Settings
 from codegem_jupyter.workspace.reads import Reads
+from codegem_jupyter.workspace.survey import Survey, survey
 from codegem_jupyter.workspace.undo import Undo
 
 INSTRUCTION_FILES = ("AGENTS.md", "GEMINI.md")
@@ -31,6 +33,7 @@ class TurnContext:
     id: str = ""
     output_limit: int = 16_000  # the most characters in a tool's result
     reads: Reads = field(default_factory=Reads)  # the conversation's, so they outlast the turn
+    granted: set[Path] = field(default_factory=set)  # folders to read, for this kernel
     is_trial: bool = False  # confined calls leave no change behind
     appended: list[str] = field(default_factory=list, init=False)  # the cells added below the prompt
     at_end: AsyncExitStack = field(default_factory=AsyncExitStack, init=False)  # however the turn ends
@@ -55,7 +58,22 @@ class TurnContext:
 
     @property
     def can_confine(self) -> bool:
-        return False
+        return availability(self.root).back_end is not None
+
+    @property
+    def is_sandboxed(self) -> bool:
+        """Where the self-check fails, the mode `sandbox` is `ask`."""
+        return self.settings.mode == "sandbox" and self.can_confine
+
+    @property
+    def readable(self) -> list[Path]:
+        """The folders outside the project that the user lets the agent read."""
+        return sorted(
+            {*(Path(name).expanduser().resolve() for name in self.settings.readable), *self.granted}
+        )
+
+    def survey(self) -> Survey:
+        return survey(self.root, self.own_folders, skip_hidden=self.holds_home)
 
     @property
     def variables(self) -> Mapping[str, object]:
@@ -83,7 +101,11 @@ class TurnContext:
 
     def may_read(self, path: Path) -> bool:
         """Whether reading the resolved `path` counts as inside the project."""
-        return self._contains(path) and not (self.holds_home and self._is_hidden(path))
+        if any(map(path.is_relative_to, self.own_folders)) or is_credentials_file(path):
+            return False
+        if self._contains(path):
+            return not (self.holds_home and self._is_hidden(path))
+        return any(map(path.is_relative_to, self.readable))
 
     def may_write(self, path: Path) -> bool:
         """Whether writing it does. Hidden and instruction files can run code or steer later turns."""

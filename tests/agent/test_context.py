@@ -24,6 +24,8 @@ class Names:
     def recent_cells(self):
         return self.cells
 
+    history = recent_cells
+
 
 @pytest.fixture
 def ask(project, fake_openai):
@@ -145,7 +147,7 @@ def test_secrets_reach_neither_the_model_nor_the_data_folder(project, home, ask,
     )
     ask("Is @key the same as dummy-9920?", mode="auto")
     everything = json.dumps(fake_openai.requests) + "".join(
-        path.read_text() for path in home.rglob("*") if path.is_file()
+        path.read_text("latin-1") for path in home.rglob("*") if path.is_file()
     )
     assert "[secret:DB_PASSWORD]" in everything
     assert "dummy-" not in everything

@@ -1,7 +1,7 @@
 """Which conversation a prompt cell goes to. A new pool stands for a restarted kernel."""
 
 import json
-import shutil
+import random
 
 import pytest
 from support.file_tools import MemoryEditor
@@ -13,7 +13,6 @@ from codegem_jupyter.agent.pool import AgentPool
 from codegem_jupyter.agent.prompt import Host
 from codegem_jupyter.commands.parsing import parse_line
 from codegem_jupyter.commands.table import Front
-from codegem_jupyter.folders import state_folder
 from codegem_jupyter.notebook.cells import Cell
 from codegem_jupyter.secrets import Secrets
 from codegem_jupyter.sessions import directory
@@ -31,6 +30,8 @@ class Notebook(AgentPool):
 
     def recent_cells(self):
         return []
+
+    history = recent_cells
 
     def find_bookmark(self, root):
         return Bookmark.of_notebook(root, self.path)
@@ -101,23 +102,70 @@ def test_a_saved_answer_does_not_lead_back_to_a_model_that_the_user_has_left(res
     assert [turn.model for turn in restart({}).run_all("run One", "run Two")] == [left, chosen]
 
 
-def test_the_agents_own_changes_outdate_no_answer(project, restart, fake_openai):
-    """Not those of a failed turn, nor an undo, nor once the undo copies have expired."""
-    (project / "notes").write_text("first")
-    read, edit = call("read", path="notes"), call("edit", path="notes", old="first", new="second")
-    fake_openai.play(read, "A", edit, "B", edit, call("bash", command="true"))
-    pool = restart()
-    pool.run_all("run Read", "run Change", "undo")
-    assert [turn.text for turn in restart().run_all("run Read", "run Change")] == ["A", "B"]
-    assert (project / "notes").read_text() == "first"
+INPUTS = {
+    "glob": call("python", code="import glob; sum(int(open(name).read()) for name in glob.glob('d/*.csv'))"),
+    "cat": call("bash", command="cat d/*.csv"),
+    "script": call("bash", command="python report.py"),
+    "listing": call("read", path="d"),
+    "no match": call("search", pattern="7"),
+    "missing file": call("read", path="d/2.csv"),
+    "variable": call("python", code="rows"),
+}
 
+
+@pytest.mark.parametrize("name", INPUTS)
+def test_after_random_changes_an_answer_shown_as_current_equals_a_fresh_one(
+    project, restart, fake_openai, name
+):
+    rng, names, was_saved = random.Random(name), {}, set()
+    (project / "d").mkdir()
+    (project / "report.py").write_text(
+        "import glob\nprint(*(open(it).read() for it in sorted(glob.glob('d/*'))))"
+    )
+
+    def results(cell, flag=""):
+        pool, before = restart(), len(fake_openai.requests)
+        pool.names, fake_openai.script = names, []
+        fake_openai.play(INPUTS[name], "So it is")
+        return list(pool.run(f"run {flag} What is there?", cell).calls.result), len(
+            fake_openai.requests
+        ) == before
+
+    for step in range(7):
+        file = project / f"d/{rng.randrange(3)}.csv"
+        match step % 3 and rng.choice(["write", "write", "remove", "variable"]):
+            case "write":
+                file.write_text(rng.choice("178"))
+            case "remove":
+                file.unlink(missing_ok=True)
+            case "variable":
+                names = {"rows": [rng.randrange(3)]}
+        shown, is_saved = results("a")
+        was_saved.add(is_saved)
+        assert not is_saved or shown == results(None, f"--session fresh{step}")[0]
+    assert was_saved == {True, False}
+
+
+def test_an_answer_is_outdated_by_an_earlier_turn_that_is(project, restart, fake_openai):
+    (project / "notes").write_text("first")
+    fake_openai.play(call("read", path="notes"), "A", "B", "Afresh")
+    restart().run_all("run Read", "run And so?")
+    assert restart().run("run And so?", "cell-1").text == "B"
+    (project / "notes").write_text("second")
+    assert restart().run("run And so?", "cell-1").text == "Afresh"
+    assert "may be out of date" in fake_openai.requests[-1]["messages"][-1]["content"]
+
+
+def test_undo_names_its_turn_and_reaches_past_a_new_conversation(project, restart, fake_openai):
+    (project / "data.csv").write_text("1")
+    fake_openai.play(
+        call("write", path="a.py", content=""), "A", call("bash", command="rm data.csv"), "B", "C"
+    )
     pool = restart()
-    pool.run_all("run Read")
-    (project / "notes").write_text("first, and more")
-    with pytest.raises(CodeGemError, match="needs approval"):
-        pool.run("run Change again")
-    shutil.rmtree(state_folder(project) / "undo")
-    assert restart().run_all("run Read")[0].text == "A"
+    pool.run_all("run Write", "run Tidy", "run --new Other")
+    assert pool.run("undo") == "Undo of 'Tidy':\nRestored data.csv."
+    assert pool.run("undo") == "Undo of 'Write':\nRemoved a.py."
+    assert pool.run("redo") == "Redo of 'Write':\nRestored a.py."
 
 
 def test_an_answer_is_outdated_by_a_mention_that_now_exists_or_by_another_folder(

@@ -28,6 +28,8 @@ class Kernel:
     def recent_cells(self):
         return []
 
+    history = recent_cells
+
 
 def replay(name, prompt, kernel=None):
     with Agent(f"replay/{RECORDED}/smollm3-{name}.json", mode="auto", host=Host(kernel)) as agent:

@@ -27,6 +27,8 @@ class Kernel:
     def recent_cells(self):
         return []
 
+    history = recent_cells
+
 
 @pytest.fixture
 def ask(project, fake_openai):

@@ -6,7 +6,7 @@ import nbformat
 import pytest
 from support.script import call
 
-SAVED = "not recomputed"
+SAVED = "to ask afresh"
 
 
 @pytest.fixture
@@ -19,7 +19,7 @@ def restart(project, start_kernel, fake_openai):
     def restart(notebook="nb.ipynb", *, keep_old=False):
         if kernels and not keep_old:
             kernels[-1].close()
-        kernels.append(start_kernel(notebook, **fake_openai.settings, mode="auto"))
+        kernels.append(start_kernel(notebook, **fake_openai.settings))
         return kernels[-1]
 
     return restart
@@ -47,31 +47,44 @@ def test_running_a_cell_again_branches_and_names_the_files_left_behind(project, 
     assert prompts_sent(fake_openai) == ["One", "Two, reworded", "Three"]
 
 
-def test_run_all_repeats_no_work_until_something_that_it_used_changes(project, restart, fake_openai):
+def test_work_is_shown_as_a_record_and_never_repeated(project, restart, fake_openai):
     (project / "notes.txt").write_text("first")
     cells = {
         "a": "rows = [1, 2]",
-        "b": "%%codegem\nRead the notes",
-        "c": "%%codegem --out turn\nChange them, by @rows",
-        "d": "for word in 'xy': get_ipython().run_line_magic('codegem', f'run Say {word}')",
+        "b": "%%codegem --out turn\nChange the notes, by @rows",
+        "c": "for word in 'xy': get_ipython().run_line_magic('codegem', f'run Say {word}')",
     }
-    edit = call("edit", path="notes.txt", old="first", new="second")
-    fake_openai.play(call("read", path="notes.txt"), "Read", edit, "Changed", "x", "y")
+    fake_openai.play(call("bash", command="echo more >> notes.txt"), "Changed", "x", "y")
     assert run_all(restart(), cells) == ""
-
     kernel = restart()
-    assert run_all(kernel, cells) == "bcd"
+    assert run_all(kernel, cells) == "bc"
     assert kernel.value("turn.text") == "'Changed'"
-    assert len(fake_openai.requests) == 6
 
-    fake_openai.play("Other rows", "x", "y")
-    assert run_all(restart(), cells | {"a": "rows = [1, 3]"}) == "b"
-
-    (project / "notes.txt").write_text("the user's own")
-    fake_openai.play("Other notes", "Afresh")
+    kernel.run("%codegem undo", "d")
     kernel = restart()
-    assert run_all(kernel, {"b": cells["b"]}) == ""
-    assert "Afresh" in kernel.run(cells["b"], "b").text
+    kernel.run("rows = [1, 3]", "a")
+    assert "and undone since" in kernel.run(cells["b"], "b").text
+    assert (project / "notes.txt").read_text() == "first"
+
+    fake_openai.play(call("bash", command="echo again >> notes.txt"), "Changed")
+    run_all(restart(), {"b": "%%codegem\nReworded", "d": "%codegem undo"})
+    assert (project / "notes.txt").read_text() == "first"
+
+
+def test_unconfined_calls_are_checked_only_after_a_yes(project, restart, fake_openai):
+    cell = "%%codegem --auto --out turn\nCount"
+    fake_openai.play(call("bash", command="echo ran >> ../runs"), "Counted")
+    restart().run(cell, "a")
+    kernel = restart()
+    shown = kernel.run(cell, "a")
+    assert ("Unchecked record" in shown.text, "Counted" in shown.text, "Counted" in shown.html) == (
+        True,
+        False,
+        True,
+    )
+    assert kernel.value("'turn' in dir()") == "False"
+    assert "Saved answer" in restart().run(cell, "a", answers=["y"]).text
+    assert (project.parent / "runs").read_text() == "ran\n" * 2
 
 
 def test_run_all_repeats_no_undo_and_finds_side_and_new_conversations(
@@ -141,8 +154,10 @@ def test_without_the_extension_the_running_notebook_is_never_rewritten(project, 
 
 def test_a_saved_test_run_does_not_outlive_the_code_that_it_ran(project, restart, fake_openai):
     (project / "shop.py").write_text("RATE = 1")
-    cells = {"a": "%%codegem\nRun the tests"}
-    fake_openai.play(call("bash", command="python -m unittest"), "They pass", "They fail")
+    cells = {"a": "%%codegem\nIs all well?"}
+    fake_openai.play(
+        call("bash", command="python -c 'import shop; assert shop.RATE == 1'"), "Fine", "Not fine"
+    )
     run_all(restart(), cells)
     (project / "notes.txt").write_text("unrelated")
     assert run_all(restart(), cells) == "a"

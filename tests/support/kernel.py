@@ -66,7 +66,7 @@ class Kernel:
         while not self._collect(output, request["header"]["msg_id"]):
             if self.client.stdin_channel.msg_ready():
                 output.stream += self.client.get_stdin_msg()["content"]["prompt"]
-                while not re.search(r"Allow \w+\?", output.text):
+                while not re.search(r"Allow .*\?", output.text):
                     self._collect(output, request["header"]["msg_id"])
                 output.shown_at_questions.append(output.text)
                 if (answer := next(answers, None)) is not None:

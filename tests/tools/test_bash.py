@@ -33,7 +33,7 @@ echo $$ >> pids; wait
 
 @pytest.fixture
 def context(project):
-    return TurnContext(project, project, Settings())
+    return TurnContext(project, project, Settings(mode="auto"))
 
 
 @pytest.fixture
@@ -83,7 +83,7 @@ async def test_output_that_is_still_on_its_way_is_kept(bash):
 
 
 async def test_a_timeout_keeps_the_output_and_is_capped_by_the_settings(project):
-    bash = Bash(TurnContext(project, project, Settings().updated({"max_command_timeout": 1})))
+    bash = Bash(TurnContext(project, project, Settings(mode="auto").updated({"max_command_timeout": 1})))
     outcome = await bash.run("sleep 300 | cat & echo $!; wait", timeout=1000)
     pid, note = outcome.text.splitlines()
     assert outcome.failed
@@ -111,7 +111,7 @@ async def test_the_tree_ends_when_the_kernel_is_killed_outright(project):
         "from codegem_jupyter.settings import Settings\n"
         "from codegem_jupyter.tools.bash import Bash\n"
         "from codegem_jupyter.workspace.context import TurnContext\n"
-        "asyncio.run(Bash(TurnContext(*[pathlib.Path.cwd()] * 2, Settings())).run(sys.argv[1]))"
+        "asyncio.run(Bash(TurnContext(*[pathlib.Path.cwd()] * 2, Settings(mode='auto'))).run(sys.argv[1]))"
     )
     with subprocess.Popen([sys.executable, "-c", program, FAMILY], start_new_session=True) as kernel:
         pids = await pids_in(project / "pids", 6)
@@ -123,7 +123,7 @@ async def test_the_tree_ends_when_the_kernel_is_killed_outright(project):
 async def test_secrets_reach_neither_the_result_nor_the_log(project, home, monkeypatch):
     monkeypatch.setenv("GEMINI_API_KEY", "dummy-7431")
     (project / ".env").write_text("DB_PASSWORD=dummy-9920\n")
-    bash = Bash(TurnContext(project, project, Settings()))
+    bash = Bash(TurnContext(project, project, Settings(mode="auto")))
     assert (await bash.run("echo ${GEMINI_API_KEY-absent}")).text == "absent"
     outcome = await bash.run(
         "echo NEW_TOKEN=dummy-5518 >> .env; cat .env; seq 50000; grep --color=always dummy .env"
@@ -149,19 +149,6 @@ async def test_an_edit_of_the_same_size_in_the_same_second_is_seen(bash, project
         (project / "rates.py").write_text(f"RATE = {value}\n")
         os.utime(project / "rates.py", (1e9, 1e9))
         assert (await bash.run("python -c 'import rates; print(rates.RATE)'")).text == value
-
-
-async def test_the_files_that_the_command_names_are_reported(bash, project):
-    names = ["a.csv", "my data.txt", "test_x.py", "part.json", "inner.txt"]
-    for name in [*names, "unnamed.txt"]:
-        (project / name).touch()
-    outcome = await bash.run(
-        """: <a.csv "my data.txt" test_x.py::test *.json missing . "open('inner.txt')" """
-    )
-    assert set(outcome.files) == {project / name for name in names}
-    (project / "data").mkdir()
-    (project / "data/b.csv").touch()
-    assert (await bash.run("cd data && cat b.csv")).files == (project / "data/b.csv",)
 
 
 @pytest.mark.parametrize(

@@ -49,9 +49,14 @@ async def test_undo_after_a_restart_spares_the_users_changes(file_tools, project
     assert restarted.diff("turn").startswith("--- a/a.txt\n+++ b/a.txt\n@@ -1,1 +1,1 @@\n-one\n+three\n")
     assert not undo.is_undone()
     report = await restarted.undo()
-    assert report.restored == [project / "a.txt", project / "new/deep/c.txt"]
-    assert [conflict.path for conflict in report.conflicts] == [project / "b.txt"]
-    assert contents(project) == {"a.txt": "one\n", "b.txt": "mine", "notes.txt": "mine"}
+    assert report.restored == [project / "a.txt"]
+    assert [conflict.path for conflict in report.conflicts] == [project / "b.txt", project / "new/deep/c.txt"]
+    assert contents(project) == {"a.txt": "one\n", "b.txt": "mine", "c.txt": "new\n", "notes.txt": "mine"}
+    assert undo.is_left()
+
+    (project / "b.txt").write_text("three\nmine\n")
+    assert (await restarted.undo()).removed == [project / "new/deep/c.txt"]
+    assert contents(project) == {"a.txt": "one\n", "b.txt": "one\nmine\n", "notes.txt": "mine"}
     assert not (project / "new/deep").exists()
     assert undo.is_undone()
 
@@ -75,7 +80,7 @@ async def test_a_change_between_two_writes_survives(file_tools, project):
     await file_tools.edit("a.txt", "", "second\n")
     assert "+mine" not in file_tools.diff("turn")
     [conflict] = (await file_tools.undo()).conflicts
-    assert "other changes were taken back" in conflict.reason
+    assert "after the agent wrote it" in conflict.reason
     assert contents(project) == {"a.txt": "first\nmine\n"}
 
 
@@ -107,7 +112,7 @@ async def test_a_turn_can_be_undone_again_after_a_full_disk(file_tools, project)
     await file_tools.edit("a.txt", "old " * 100, "new")
     with room_for(100):
         [conflict] = (await file_tools.undo()).conflicts
-    assert "undo again" in conflict.reason
+    assert "Make room" in conflict.reason
     assert (contents(project), file_tools.context.undo.is_undone()) == ({"a.txt": "new"}, False)
     await file_tools.undo()
     assert contents(project) == {"a.txt": "old " * 100}
@@ -187,7 +192,7 @@ async def test_format_1_is_still_understood(file_tools, project, sample):
     assert (contents(project), saved_sources(sample)) == ({"rate.txt": "rate = 1\n"}, ["x = 1"])
 
 
-@pytest.mark.parametrize(("record", "message"), [({"version": 2}, "Upgrade"), ({"version": 1}, "damaged")])
+@pytest.mark.parametrize(("record", "message"), [({"version": 3}, "Upgrade"), ({"version": 1}, "damaged")])
 async def test_a_newer_or_damaged_record_is_refused_untouched(
     file_tools, project, sample, turn_folder, record, message
 ):

@@ -1,5 +1,6 @@
 """What the pickers and completions offer. Choosing an item sends its `action`, or types its `text`."""
 
+from codegem_jupyter.agent.approvals import MODES, in_force
 from codegem_jupyter.agent.user import User
 from codegem_jupyter.commands import conversations
 from codegem_jupyter.commands.table import Front, commands_in
@@ -11,11 +12,6 @@ from codegem_jupyter.text import counted
 from codegem_jupyter.variables import describe
 
 MOST_COMPLETIONS = 30
-MODES = {
-    "ask": "Edits the project freely, and asks before running anything",
-    "auto": "Edits and runs without asking",
-    "read-only": "Only reads and searches the project",
-}
 
 
 async def menu(topic: str, state: KernelState, user: User) -> list[JSONObject]:
@@ -40,7 +36,8 @@ async def _models(state: KernelState) -> list[JSONObject]:
 
 def _modes(state: KernelState) -> list[JSONObject]:
     now = state.pool.settings().mode
-    return [_choice(name, doc, {"kind": "mode", "mode": name}, name == now) for name, doc in MODES.items()]
+    modes = MODES | {"sandbox": in_force("sandbox", state.pool.root)[1]}
+    return [_choice(name, doc, {"kind": "mode", "mode": name}, name == now) for name, doc in modes.items()]
 
 
 async def _conversations(state: KernelState, user: User) -> list[JSONObject]:

@@ -1,6 +1,7 @@
 """What the panel shows around the conversation: its title, model, mode and meter."""
 
 from codegem_jupyter.agent import Agent
+from codegem_jupyter.agent.approvals import in_force
 from codegem_jupyter.agent.turn import Turn
 from codegem_jupyter.jupyter.state import KernelState
 from codegem_jupyter.messages import JSONObject
@@ -27,7 +28,7 @@ class Status:
         return {
             "title": one_line(turns[0].prompt, 80) if turns else "",
             "model": self._state.pool.model,
-            "mode": self._state.pool.settings().mode,
+            "mode": in_force(self._state.pool.settings().mode, self._state.pool.root)[0],
             "tokens": last_reply.context_tokens if last_reply else 0,
             "window": agent.window_tokens,
             "cost": None if None in costs else sum(filter(None, costs)),

@@ -15,7 +15,7 @@ from types import CoroutineType
 from typing import Any, cast
 
 from codegem_jupyter.tools.python import cures
-from codegem_jupyter.tools.python.imports import enter_project, import_ahead
+from codegem_jupyter.tools.python.imports import enter_project, import_ahead, when_imported
 from codegem_jupyter.tools.python.names import FILENAME
 from codegem_jupyter.tools.python.quick_exit import QuickExit
 from codegem_jupyter.tools.python.report import Report, is_the_users
@@ -84,6 +84,9 @@ def _receive_variables(
             # The pickles that follow may refer to this one, so the kernel starts again without it.
             report.add("unloadable", f"{type(error).__name__}: {error}", name=name)
             sys.exit(1)
+    for name in [name for name in namespace if not name.isidentifier()]:
+        step = namespace.pop(name)
+        when_imported(step.module, step.apply)
     for module in script.submodules:
         with suppress(ImportError):
             importlib.import_module(module)

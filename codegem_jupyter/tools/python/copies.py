@@ -4,6 +4,7 @@ Arrays are not copied here: pickle's protocol 5 lends their memory, which goes s
 """
 
 import functools
+import io
 import linecache
 import marshal
 import pickle
@@ -19,7 +20,7 @@ from typing import Any
 import cloudpickle
 import psutil
 
-from codegem_jupyter.tools.python.script import Copies
+from codegem_jupyter.tools.python.script import Copies, make_immortal
 from codegem_jupyter.variables.kinds import is_a
 
 CONTAINER_MEMORY = Path("/sys/fs/cgroup")
@@ -83,6 +84,10 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
 
     def reducer_override(self, value: Any) -> Any:
         self._check(_size_while_pickling(value))
+        if issubclass(type(value), io.IOBase) and type(value) not in (io.BytesIO, io.StringIO):
+            raise TypeError("an open file stays in the kernel. Open it anew by its name")
+        if is_a(value, "tempfile._TemporaryFileWrapper", "weakref.finalize"):
+            raise TypeError("the kernel's own is deleted when it is closed")
         if isinstance(value, FunctionType) and value.__globals__.get("__name__") == "__main__":
             # As in the kernel, a cell's function shares its globals with the code that calls it.
             self.globals_ref[id(value.__globals__)] = _MainGlobals()
@@ -91,7 +96,14 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
             return marshal.loads, (marshal.dumps(value),)
         if isinstance(value, functools._lru_cache_wrapper) and value.__module__ == "__main__":
             return _cached, (value.__wrapped__, value.cache_parameters())
+        if hasattr(type(value), "__del__") and not issubclass(type(value), io.IOBase):
+            return _without_finaliser(value.__reduce_ex__(5))
         return _lendable(value) or super().reducer_override(value)
+
+
+def _without_finaliser(recipe: Any) -> Any:
+    """What a finaliser would delete or close belongs to the original."""
+    return recipe if isinstance(recipe, str) else (make_immortal, recipe[:2], *recipe[2:])
 
 
 def _lendable(value: Any) -> tuple[Any, ...] | None:

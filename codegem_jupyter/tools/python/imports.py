@@ -52,7 +52,7 @@ def _forget_namesakes() -> None:
                 del sys.modules[loaded]
 
 
-def when_imported(name: str, action: Callable[[ModuleType], None]) -> None:
+def when_imported(name: str, action: Callable[[ModuleType], object]) -> None:
     if name in sys.modules:
         action(sys.modules[name])
         return

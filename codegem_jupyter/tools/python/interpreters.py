@@ -17,8 +17,11 @@ from types import ModuleType
 from codegem_jupyter.errors import ToolError
 from codegem_jupyter.processes.commands import command_environment
 from codegem_jupyter.processes.process import Process
+from codegem_jupyter.processes.sandbox.base import Policy
+from codegem_jupyter.tools.code_tool import open_sandbox, plan
 from codegem_jupyter.tools.python.channel import open_channel
 from codegem_jupyter.variables.kinds import is_installed, library_of
+from codegem_jupyter.workspace.context import TurnContext
 
 SLOW_IMPORTS = {"numpy": "numpy", "pandas": "pandas", "polars": "polars", "matplotlib": "matplotlib.pyplot"}
 DELAY = 0.1  # seconds, so that the request to the model goes first
@@ -42,14 +45,17 @@ class _Conditions:
     environment: dict[str, str]
     path: list[str]
     installed_at: list[int]
+    policy: Policy | None
 
     @classmethod
-    def now(cls, cwd: Path) -> "_Conditions":
+    def now(cls, cwd: Path, policy: Policy | None) -> "_Conditions":
         environment = {"COLUMNS": "200"} | command_environment()  # or pandas prints few columns
         path = [str(entry) for entry in (sys.path if "" in sys.path else ["", *sys.path])]
         packages = [folder for folder in map(Path, path) if is_installed(folder) and folder.exists()]
         identity = cwd.stat().st_ino if cwd.exists() else 0
-        return cls(cwd, identity, environment, path, [folder.stat().st_mtime_ns for folder in packages])
+        return cls(
+            cwd, identity, environment, path, [folder.stat().st_mtime_ns for folder in packages], policy
+        )
 
 
 class Interpreter:
@@ -58,10 +64,13 @@ class Interpreter:
     def __init__(self, conditions: _Conditions, imports: Iterable[str] = ()) -> None:
         self.conditions = conditions
         argv = [sys.executable, "-P", "-c", _BOOTSTRAP, json.dumps(conditions.path), *imports]
+        self.sandbox = open_sandbox(conditions.policy)
         its_end, our_end = open_channel()
         self.pipe = os.fdopen(our_end, "wb", buffering=0)
         try:
-            self.process = Process(argv, conditions.cwd, conditions.environment, stdin=its_end)
+            self.process = Process(
+                argv, conditions.cwd, conditions.environment, stdin=its_end, sandbox=self.sandbox
+            )
         except ToolError:
             self.pipe.close()
             raise
@@ -86,15 +95,15 @@ class Interpreters:
     def expect(self, modules: Iterable[str]) -> None:
         self._libraries |= SLOW_IMPORTS.keys() & {module.partition(".")[0] for module in modules}
 
-    def prepare(self, cwd: Path) -> None:
+    def prepare(self, context: TurnContext) -> None:
         """Have a spare ready soon, if there is something slow to import and a call is likely."""
         if self._libraries and (self._has_run or not self._has_waited_in_vain):
-            self._after(DELAY, lambda: self._renew(cwd))
+            self._after(DELAY, lambda: self._renew(context))
 
-    def take(self, cwd: Path, *, untouched: bool) -> Interpreter:
+    def take(self, cwd: Path, policy: Policy | None, *, untouched: bool) -> Interpreter:
         """A fresh interpreter; if `untouched`, one that has imported no library."""
         self._has_run = True
-        conditions = _Conditions.now(cwd)
+        conditions = _Conditions.now(cwd, policy)
         if self._spare and self._spare.is_fresh(conditions) and not untouched:
             spare, self._spare = self._spare, None
             return spare
@@ -106,14 +115,16 @@ class Interpreters:
         if self._spare:
             self._spare.pipe.close()
             self._spare.process.end()
+            if self._spare.sandbox:
+                self._spare.sandbox.close()
             self._spare = None
 
-    def _renew(self, cwd: Path) -> None:
-        conditions = _Conditions.now(cwd)
-        if not (self._spare and self._spare.is_fresh(conditions)):
-            self.close()
-            imports = [module for library, module in SLOW_IMPORTS.items() if library in self._libraries]
-            with suppress(ToolError):  # the call that needs it will say why
+    def _renew(self, context: TurnContext) -> None:
+        with suppress(ToolError, OSError):  # the call that needs it will say why
+            conditions = _Conditions.now(context.cwd, plan(context)[1] if context.is_sandboxed else None)
+            if not (self._spare and self._spare.is_fresh(conditions)):
+                self.close()
+                imports = [module for library, module in SLOW_IMPORTS.items() if library in self._libraries]
                 self._spare = Interpreter(conditions, imports)
         self._after(IDLE, self._give_up)
 

@@ -25,9 +25,11 @@ def strings(tree: ast.AST) -> list[str]:
     return [value for value in constants if isinstance(value, str)]
 
 
-def names_needed(tree: ast.Module) -> list[str]:
-    """The names that the code may read before it has set them itself."""
-    in_strings = r"\w+" if READS_STRINGS & _words(tree) else r"(?<=@)\w+"  # df.query("a > @least")
+def names_needed(tree: ast.Module, held: Iterable[str] = ()) -> list[str]:
+    """The names that the code may read before it has set them itself. If it looks through all, `held`."""
+    if re.search(r"\b(?:globals|locals|vars|dir)\(\)(?!\['\w+'\])", ast.unparse(tree)):
+        return list(held)
+    in_strings = r"\w+" if READS_STRINGS & words_in(tree) else r"(?<=@)\w+"  # df.query("a > @least")
     # The compiler knows which names are global; the walk knows which are set by then.
     candidates = {*global_names(_compiled(tree)), *re.findall(in_strings, " ".join(strings(tree)))}
     return [name for name in dict.fromkeys(_unset_reads(tree.body, set(), in_strings)) if name in candidates]
@@ -74,15 +76,18 @@ def _paths(node: ast.AST) -> list[Sequence[ast.AST]]:
 
 def submodules_needed(tree: ast.Module, values: Mapping[str, object]) -> list[str]:
     """After `import sklearn.svm` the kernel's variable is `sklearn`, whose import does not bring `svm`."""
-    words = _words(tree)
+    words = words_in(tree)
     packages = [value.__name__ for value in values.values() if type(value) is ModuleType]
     paths = ((name, name.removeprefix(f"{package}.")) for package in packages for name in list(sys.modules))
     return [name for name, rest in paths if rest != name and words.issuperset(rest.split("."))]
 
 
-def _words(tree: ast.AST) -> set[str]:
-    nodes = (node for node in ast.walk(tree) if isinstance(node, ast.Name | ast.Attribute))
-    return {node.id if isinstance(node, ast.Name) else node.attr for node in nodes}
+def words_in(tree: ast.AST) -> set[str]:
+    """Its names and attributes, and the packages that it imports."""
+    found = (
+        getattr(node, field, None) for node in ast.walk(tree) for field in ("id", "attr", "name", "module")
+    )
+    return {word.partition(".")[0] for word in found if isinstance(word, str)}
 
 
 def _compiled(tree: ast.Module) -> CodeType:

@@ -17,14 +17,17 @@ from codegem_jupyter.messages import JSONObject
 from codegem_jupyter.processes.output import Output
 from codegem_jupyter.processes.process import Ending
 from codegem_jupyter.processes.threads import in_thread
+from codegem_jupyter.tools.code_tool import Confinement
 from codegem_jupyter.tools.python import cures
 from codegem_jupyter.tools.python.interpreters import Interpreters
-from codegem_jupyter.tools.python.names import names_needed, parse, submodules_needed
+from codegem_jupyter.tools.python.module_state import ModuleState
+from codegem_jupyter.tools.python.names import names_needed, parse, submodules_needed, words_in
 from codegem_jupyter.tools.python.report import MAX_TEXT
 from codegem_jupyter.tools.python.script import Copies, Script, send
 from codegem_jupyter.variables.tables import masked_start, masked_table, table_text
 from codegem_jupyter.workspace.context import TurnContext
 
+MOST_NAMED = 5
 NOT_SHARED = "the user has turned share_values off"
 
 
@@ -38,18 +41,26 @@ class Execution:
     displays: list[JSONObject] = field(default_factory=list)
     left_out: dict[str, str] = field(default_factory=dict)  # the variables that were not copied, and why
     cures: list[str] = field(default_factory=list)
+    modules: list[str] = field(default_factory=list)  # the libraries that it used
 
 
-async def run_code(code: str, seconds: float, context: TurnContext, interpreters: Interpreters) -> Execution:
-    tree = _parsed(code)
+async def run_code(
+    code: str, seconds: float, confinement: Confinement, interpreters: Interpreters, modules: ModuleState
+) -> Execution:
+    tree, context = _parsed(code), confinement.context
     held = context.variables
-    values = {name: held[name] for name in names_needed(tree) if name in held}
+    values = {name: held[name] for name in names_needed(tree, held) if name in held}
+    cells = context.namespace.history() if context.namespace else []
+    steps, lost = (
+        modules.capture(words_in(tree), values.values(), held, cells) if context.namespace else ({}, {})
+    )
+    values |= steps  # no variable has such a name
     left_out = {} if context.settings.share_values else dict.fromkeys(values, NOT_SHARED)
     while True:
         shared = {name: value for name, value in values.items() if name not in left_out}
         copies = await _copy(shared, seconds)
         ending, output, report = await _attempt(
-            code, copies, submodules_needed(tree, shared), seconds, context, interpreters
+            code, copies, submodules_needed(tree, shared), seconds, confinement, interpreters
         )
         unloadable = {entry["name"]: entry["value"] for entry in report if entry["kind"] == "unloadable"}
         left_out |= copies.left_out | unloadable
@@ -59,6 +70,9 @@ async def run_code(code: str, seconds: float, context: TurnContext, interpreters
     run = Execution(ending, output, left_out=reasons)
     for entry in report:
         _take_in(entry, run, context, interpreters)
+    for line in [line for library in run.modules for line in lost.get(library, ())][-MOST_NAMED:]:
+        said = masked_start(line, 120, context.secrets.mask)
+        run.left_out[f"the effect of `{said}`"] = "do it again if it matters"
     shown = {name: value for name, value in values.items() if name not in left_out}
     run.cures += map(context.secrets.mask, cures.for_run(tree, run.output, ending.code == 0, held, shown))
     return run
@@ -90,22 +104,24 @@ async def _attempt(
     copies: Copies,
     submodules: list[str],
     seconds: float,
-    context: TurnContext,
+    confinement: Confinement,
     interpreters: Interpreters,
 ) -> tuple[Ending, str, list[JSONObject]]:
-    output = Output(context.secrets)
-    descriptor, report = tempfile.mkstemp(prefix="codegem-")
+    output, cwd = Output(confinement.context.secrets), confinement.context.cwd
+    if confinement.sandbox:  # of an attempt that could not load a variable
+        confinement.sandbox.close()
+    # Variables such as OMP_NUM_THREADS count only if they are set before a library is imported.
+    interpreter = interpreters.take(cwd, confinement.policy, untouched="environ" in code)
+    sandbox = confinement.sandbox = interpreter.sandbox
+    descriptor, report = tempfile.mkstemp(prefix=".report-", dir=sandbox.temp if sandbox else None)
     try:
-        script = Script(
-            code, report, copies.names, [len(b) for b in copies.buffers], submodules, copies.cells
-        )
-        # Variables such as OMP_NUM_THREADS count only if they are set before a library is imported.
-        interpreter = interpreters.take(context.cwd, untouched="environ" in code)
-        threading.Thread(target=send, args=(interpreter.pipe, script, copies), daemon=True).start()
-        ending = await interpreter.process.finish(seconds, output.add)
-        whole_lines = Path(report).read_bytes().split(b"\n")[:-1]
+        # Read by its descriptor, since the code could put a link to any file in its place.
+        with os.fdopen(descriptor, "rb") as file:
+            script = Script(code, report, copies.names, [*map(len, copies.buffers)], submodules, copies.cells)
+            threading.Thread(target=send, args=(interpreter.pipe, script, copies), daemon=True).start()
+            ending = await interpreter.process.finish(seconds, output.add)
+            whole_lines = file.read().split(b"\n")[:-1]
     finally:
-        os.close(descriptor)
         Path(report).unlink(missing_ok=True)
     return ending, output.text(), [json.loads(line) for line in whole_lines]
 
@@ -124,4 +140,5 @@ def _take_in(entry: JSONObject, run: Execution, context: TurnContext, interprete
         case "cures":
             run.cures += map(mask, value)
         case "modules":
+            run.modules = value
             interpreters.expect(value)

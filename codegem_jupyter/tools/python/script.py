@@ -2,7 +2,7 @@
 
 import mmap
 import pickle
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from io import BufferedReader
@@ -58,3 +58,11 @@ def receive_buffer(pipe: BufferedReader, size: int) -> bytearray | mmap.mmap:
     if pipe.readinto(buffer) < size:
         raise EOFError
     return buffer
+
+
+def make_immortal(build: Callable[..., object], arguments: Sequence[object]) -> object:
+    """With a reference that is never given back, its `__del__` never runs."""
+    import ctypes
+
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(value := build(*arguments)))
+    return value

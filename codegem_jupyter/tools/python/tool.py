@@ -3,15 +3,17 @@
 from collections.abc import Mapping
 
 from codegem_jupyter.errors import ToolError
-from codegem_jupyter.messages import Image, JSONObject, ToolSpec
+from codegem_jupyter.messages import Image, ToolSpec
 from codegem_jupyter.processes.commands import ending_notes, result_text, time_allowed
-from codegem_jupyter.tools.base import Access, Outcome, Risk, Tool, object_schema
+from codegem_jupyter.tools.base import Outcome, object_schema
+from codegem_jupyter.tools.code_tool import CodeTool
 from codegem_jupyter.tools.python.interpreters import Interpreters
+from codegem_jupyter.tools.python.module_state import ModuleState
 from codegem_jupyter.tools.python.run import run_code
 from codegem_jupyter.workspace.context import TurnContext
 
 
-class Python(Tool):
+class Python(CodeTool):
     spec = ToolSpec(
         "python",
         "Run code in a new process, with copies of the kernel variables it names. Nothing persists "
@@ -20,20 +22,19 @@ class Python(Tool):
     )
     example: Mapping[str, object] = {"code": "df.describe()"}
     aliases: Mapping[str, str] = {"script": "code", "source": "code", "command": "code"}
-    effect, subject, language = "runs", "code", "python"
+    subject, language = "code", "python"
 
     def __init__(self, context: TurnContext) -> None:
         super().__init__(context)
-        self._interpreters = Interpreters()
-
-    def access(self, arguments: JSONObject) -> Access:
-        return Access(Risk.OTHER, arguments["code"])
+        self._interpreters, self._modules = Interpreters(), ModuleState()
 
     def begin_turn(self, context: TurnContext) -> None:
         super().begin_turn(context)
+        if context.namespace:
+            self._modules.look()
         if context.settings.mode != "read-only":
             self._interpreters.expect_use_of(context.variables.values())
-            self._interpreters.prepare(context.cwd)
+            self._interpreters.prepare(context)
 
     async def aclose(self) -> None:
         self._interpreters.close()
@@ -43,13 +44,16 @@ class Python(Tool):
         if not code.strip():
             raise ToolError("The code is empty. Give the Python code to run.")
         seconds = time_allowed(timeout, context.settings)
-        run = await run_code(code, seconds, context, self._interpreters)
-        self._interpreters.prepare(context.cwd)
+        async with self.confinement(code) as confinement:
+            run = await run_code(code, seconds, confinement, self._interpreters, self._modules)
+            walls = confinement.settle(run.output, failed=run.ending.code != 0)
+        self._interpreters.prepare(context)
         left_out = [f"Not copied from the kernel: {name} ({why})." for name, why in run.left_out.items()]
-        notes = [*left_out, *run.cures, *ending_notes(run.ending, seconds)]
+        notes = [*left_out, *walls, *run.cures, *ending_notes(run.ending, seconds)]
         return Outcome(
             result_text(run.output, notes, context.output_limit),
-            failed=run.ending.code != 0,
+            failed=run.ending.code != 0 or confinement.has_failed,
+            confined=bool(confinement.sandbox),
             images=tuple(Image("image/png", data) for data in run.images),
             displays=tuple(run.displays),
         )

@@ -16,6 +16,8 @@ class Kernel:
     def recent_cells(self):
         return []
 
+    history = recent_cells
+
 
 @pytest.fixture
 def result_of(project, recording):

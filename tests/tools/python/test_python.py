@@ -33,7 +33,9 @@ def kernel():
 @pytest.fixture
 def context(project, kernel, monkeypatch):
     monkeypatch.setenv("GEMINI_API_KEY", SECRET)
-    return TurnContext(project, project, Settings(), SimpleNamespace(variables=lambda: kernel))
+    return TurnContext(
+        project, project, Settings(mode="auto"), SimpleNamespace(variables=lambda: kernel, history=list)
+    )
 
 
 @pytest.fixture
@@ -111,7 +113,6 @@ async def test_variables_are_copies_and_nothing_flows_back(python, kernel):
     kernel.update(big=np.arange(1e6), first=shared, second=shared, unused=1)
     outcome = await python.run("big *= 2\nfirst.append(2)\nextra = 1\nint(big[-1]), second")
     assert outcome.text == "(1999998, [1, 2])"
-    assert outcome.variables == ("big", "first", "second")
     assert (kernel["big"][-1], shared) == (999_999, [1])
     assert "NameError" in (await python.run("extra")).text
 
@@ -215,7 +216,6 @@ async def test_a_traceback_points_at_the_code_and_the_project(python, project):
         f'  File "{project / "loader.py"}", line 3, in load',
         "    return json.loads('{')",
     ]
-    assert outcome.files == (project / "loader.py",)
     assert "JSONDecodeError" in outcome.text.splitlines()[5]
     assert len((await python.run("def f(): f()\nf()")).text.splitlines()) < 25
 
@@ -260,18 +260,6 @@ async def test_each_figure_is_shown_once_and_is_no_text(python):
     assert len(set(pictures)) == len(pictures) == 3
     assert all(png.startswith(b"\x89PNG") and int.from_bytes(png[16:20]) <= 1700 for png in pictures)
     assert outcome.text.splitlines()[-3:] == [f"[Figure {n} is shown to the user]" for n in (1, 2, 3)]
-    assert outcome.files == ()
-
-
-async def test_the_files_that_were_read_are_reported(python, project):
-    for name in ("built.csv", "helper.py", "native.db", "unused.csv", "out.txt"):
-        (project / name).touch()
-    outcome = await python.run(
-        "import helper, decimal, sqlite3\n"
-        "open('built' + '.csv').read(); sqlite3.connect('native.db')\n"
-        "open('out.txt', 'w').close(); open('out.txt').read()"
-    )
-    assert {file.name for file in outcome.files} == {"built.csv", "helper.py", "native.db"}
 
 
 async def test_a_spare_is_used_once_and_has_its_own_seeds(python, kernel, monkeypatch):
