@@ -12,7 +12,7 @@ from codegem_jupyter.errors import CodeGemError, ToolError
 from codegem_jupyter.notebook.file import NotebookFile, is_notebook
 from codegem_jupyter.notebook.view import fold_payloads
 from codegem_jupyter.retrieval.chunks import Chunk, python_chunks, window_chunks
-from codegem_jupyter.secrets import Secrets
+from codegem_jupyter.secrets import Secrets, is_credentials_file
 from codegem_jupyter.workspace.walk import walk
 
 CODE = """
@@ -65,7 +65,7 @@ def resolved_scope(root: Path, scope: Sequence[str]) -> tuple[str, ...]:
             raise CodeGemError(f"{name} is outside the project, {root}. Name files or folders inside it.")
         if not path.exists():
             raise CodeGemError(f"There is no {name} in {root}. Name files or folders that exist.")
-        if not path.is_dir() and not _largest(path.name):
+        if not path.is_dir() and (is_credentials_file(path) or not _largest(path.name)):
             raise CodeGemError(f"{name} is not indexed: it looks like data, generated code or secrets.")
         entry = "".join(f"{part}/" for part in path.relative_to(root).parts)
         entries.append(entry if path.is_dir() else entry.rstrip("/"))
@@ -102,6 +102,10 @@ def chunks_of(path: str, data: bytes, secrets: Secrets) -> list[Chunk]:
         text = _clean(files.decode(data, Path(path)), secrets)
     except ToolError:
         return []
+    if _kind(path) in SETTINGS.split():  # only there is the `word` of `password = word` not a variable
+        own = Secrets()
+        own.learn_file(Path(path), text)
+        text = own.mask(text)
     if _is_marked_generated(text) or (_kind(path) in MINIFIABLE and _is_minified(text)):
         return []
     return python_chunks(text) if _kind(path) in ("py", "pyi") else window_chunks(text, is_prose(path))

@@ -11,7 +11,7 @@ from pathlib import Path
 from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 
 from codegem_jupyter.folders import data_folder
-from codegem_jupyter.secrets import is_env_file
+from codegem_jupyter.secrets import is_credentials_file, is_env_file
 
 SKIPPED = {".git", ".hg", ".svn", ".ipynb_checkpoints", ".tox", ".venv", "__pycache__", "node_modules"}
 # A folder that holds one of these is an environment or a cache, whatever it is called.
@@ -29,8 +29,8 @@ def walk(
 ) -> Iterator[tuple[str, os.DirEntry[str]]]:
     """Each regular file under `start` (default: `root`) that is not ignored, with its path from `root`.
 
-    Both folders must be resolved. Links are never followed, and `.env` files are left out. `hidden` adds
-    the other names that begin with a dot. The order is by name, a folder's files before its folders.
+    Both folders must be resolved. Links are never followed, and `.env` and credentials files are left out.
+    `hidden` adds the other names that begin with a dot. The order is by name, a folder's files first.
     """
     start = start or root
     state = _slashed(data_folder().resolve())
@@ -70,7 +70,8 @@ def _entries(folder: str) -> list[os.DirEntry[str]]:
 
 
 def _is_plain_file(entry: os.DirEntry[str]) -> bool:
-    return entry.is_file(follow_symlinks=False) and not is_env_file(entry.name)
+    holds_secrets = is_env_file(entry.name) or is_credentials_file(entry.path)
+    return entry.is_file(follow_symlinks=False) and not holds_secrets
 
 
 def _is_ignored(scopes: _Scopes, path: str) -> bool:

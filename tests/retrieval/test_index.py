@@ -245,6 +245,14 @@ def test_secrets_reach_neither_results_nor_the_file(index, write, known_first):
     assert b"hunter2" not in on_disk
 
 
+def test_secrets_known_by_position_and_credentials_files_are_not_stored(index, write):
+    write({"db.py": "connect(password='zq9920wxyzk')\n", "db.ini": "[connect]\npassword = sunshine\n"})
+    write({"rclone.conf": "[connect]\nuser = ann\n"})
+    assert sorted(paths(index, "connect")) == ["db.ini", "db.py"]
+    on_disk = b"".join(file.read_bytes() for file in index.path.parent.iterdir())
+    assert not any(part in on_disk for part in (b"9920wxyzk", b"sunshin"))
+
+
 def test_a_secret_stored_by_a_kernel_that_did_not_know_it_is_masked(open_index, write, monkeypatch):
     knowing, unknowing = open_index(), open_index()
     monkeypatch.setenv("API_TOKEN", "zq9920wxyzk")

@@ -4,7 +4,8 @@ import asyncio
 import os
 import threading
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from itertools import accumulate
 from pathlib import Path
 
@@ -16,6 +17,8 @@ from codegem_jupyter.tools.search.grep import LineMatch, Source
 from codegem_jupyter.tools.search.selection import select
 from codegem_jupyter.workspace.context import TurnContext
 from codegem_jupyter.workspace.documents import NotebookDocument, open_document
+
+LARGEST_SOURCE = 256 * 1024  # a larger file is data, and is not read again for its secrets
 
 
 class Corpus:
@@ -62,6 +65,17 @@ class Corpus:
         self.sources.append(Source(path, "".join(texts)))
         last_lines = list(accumulate(text.count("\n") for text in texts))
         self._cells[path] = last_lines, [cell.id for cell in notebook.cells]
+
+    def learn_secrets(self, hits: Sequence[LineMatch], stop: threading.Event) -> None:
+        """A line alone may not show that it holds a secret, as one from the middle of a private key."""
+        # The first files come last, since they are the ones shown, and the oldest secrets are forgotten.
+        for name in reversed(dict.fromkeys(hit.source.path for hit in hits if hit.source.text is None)):
+            if stop.is_set():
+                return
+            with suppress(ToolError, OSError):
+                path = Path(name)
+                text = files.decode(files.read_bytes(path, LARGEST_SOURCE) or b"", path)
+                self._context.secrets.learn_file(path, text)
 
     def place(self, hit: LineMatch) -> str:
         """The line's number, as `read` counts it, and in a notebook its cell."""

@@ -81,6 +81,7 @@ class Search(FileTool):
         for reading in _readings(pattern):
             if hits := await grep(reading, corpus.sources, self._most(), per_file + 1):
                 break
+        await in_thread(lambda stop: corpus.learn_secrets(hits, stop))
         lines = self._listing(hits, corpus, per_file)
         shown = self._fitting(lines) or [f"No match. Start `pattern` with (?i) for any case. {IGNORED}"]
         if len(shown) < len(lines) or len(hits) == self._most():
