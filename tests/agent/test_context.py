@@ -10,7 +10,10 @@ import pytest
 from support.script import call
 
 from codegem_jupyter import Agent, CodeGemError
+from codegem_jupyter.agent.context.attachments import gather
 from codegem_jupyter.agent.prompt import Host
+from codegem_jupyter.settings import Settings
+from codegem_jupyter.workspace.context import TurnContext
 
 
 @dataclass
@@ -149,3 +152,35 @@ def test_secrets_reach_neither_the_model_nor_the_data_folder(project, home, ask,
     )
     assert "[secret:DB_PASSWORD]" in everything
     assert "dummy-" not in everything
+
+
+@pytest.mark.parametrize("is_recent", [True, False])
+def test_keys_typed_in_a_cell_reach_neither_the_model_nor_the_log(home, ask, fake_openai, is_recent):
+    values = {"api_key": "zq9920wxyzk-1", "password": "sunshine", "gemini": "AIza" + "Zq9920wxyzk" * 4}
+    ask.names.values |= values | {"config": {"db_password": "zq9920wxyzk-2"}}
+    if is_recent:
+        ask.names.cells += [f"{name} = {value!r}" for name, value in values.items()]
+    fake_openai.play(call("python", code="print('Got', api_key, gemini, *config.values()); print(password)"))
+    ask("Check @api_key, @password, @gemini and @config", mode="auto")
+    everything = json.dumps(fake_openai.requests) + "".join(
+        path.read_text("latin-1") for path in home.rglob("*") if path.is_file()
+    )
+    assert "Got [secret:" in everything
+    assert not any(part in everything for part in ("9920wxyzk", "sunshine"))
+
+
+@pytest.mark.parametrize(
+    "prompt", ["比较@sales和@memo.txt的内容", "@sales.unitsと@memo.txtを比べて", "@销售额和@备忘.txt的内容"]
+)
+def test_mentions_need_no_spaces_in_languages_that_have_none(project, ask, prompt):
+    for name in ("memo.txt", "备忘.txt"):
+        (project / name).write_text("From the memo")
+    ask.names.values |= {"销售": 1, "销售额": ["Kamchatka"], "memo": 1}
+    told = ask(prompt)
+    assert all(text in told for text in ("Kamchatka", "From the memo", prompt.replace("@", "")))
+
+
+async def test_a_mistyped_mention_is_listed(project):
+    context = TurnContext(project, project, Settings(), Names({"df": 1}))
+    attached = await gather("比较@df和@dff的内容, @dg. and me@df", [], context)
+    assert (attached.variables, attached.unknown) == (["df"], ["dff", "dg"])

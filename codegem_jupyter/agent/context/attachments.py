@@ -3,7 +3,7 @@
 import asyncio
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -22,7 +22,11 @@ from codegem_jupyter.workspace.context import TurnContext
 ImageSource = str | os.PathLike[str] | Image
 MOST_ATTACHMENTS = 20
 LONGEST_PROFILE = 900
-_MENTION = re.compile(r'(?<![\w@])@(?:"([^"\n]+)"|([\w./~+-]+))')
+LONGEST_NAME = 255
+# Chinese, Japanese, Korean and Thai put no space between a name and the next word.
+_UNSPACED = r"[\u0e00-\u0e7f\u3005-\u30ff\u3400-\u9fff\uac00-\ud7af\uff66-\uff9f\U00020000-\U0003ffff]"
+_MENTION = re.compile(rf'(?:(?<![\w@])|(?<={_UNSPACED}))@(?:"([^"\n]+)"|([\w./~+-]+))')
+_POSSIBLE_END = re.compile(rf"(?<=.)(?={_UNSPACED})|(?<={_UNSPACED})")
 
 
 @dataclass
@@ -39,7 +43,9 @@ class Attachments:
 async def gather(prompt: str, images: Sequence[ImageSource], context: TurnContext) -> Attachments:
     variables = context.variables
     attached = Attachments()
-    mentions = dict.fromkeys(map(_word, _MENTION.finditer(prompt)))
+    _learn_secrets(context)
+    words = {found[0]: _word(found, variables, context.cwd) for found in _MENTION.finditer(prompt)}
+    mentions = dict.fromkeys(words.values())
     paths = [word for word in mentions if word not in variables and _is_file(context.cwd, word)]
     names = dict.fromkeys(word.partition(".")[0] for word in mentions if word not in paths)  # @df.price
     known = [name for name in names if name in variables]
@@ -50,7 +56,7 @@ async def gather(prompt: str, images: Sequence[ImageSource], context: TurnContex
         raise CodeGemError(f"The prompt has {count} attachments. Use at most {MOST_ATTACHMENTS}.")
     limit = min(context.output_limit, 2 * context.output_limit // max(count, 1))
 
-    attached.plain = _MENTION.sub(lambda found: found[0][_word(found) not in attached.unknown :], prompt)
+    attached.plain = _MENTION.sub(lambda found: found[0][words[found[0]] not in attached.unknown :], prompt)
     for name in known:
         await _add_variable(name, variables[name], limit, context, attached)
     for path in paths:
@@ -70,8 +76,21 @@ def _is_file(cwd: Path, word: str) -> bool:
     return os.path.isfile(cwd / os.path.expanduser(word))  # noqa: PTH111, PTH113 (these never raise)
 
 
-def _word(mention: re.Match[str]) -> str:
-    return mention[1] or mention[2].rstrip(".")
+def _word(mention: re.Match[str], variables: Mapping[str, object], cwd: Path) -> str:
+    """The name that is meant: where no space ends it, the longest that a variable or a file has."""
+    if mention[1]:
+        return mention[1]
+    whole = mention[2].rstrip(".")
+    starts = [whole[: end.start()].rstrip(".") for end in _POSSIBLE_END.finditer(whole[:LONGEST_NAME])]
+    known = (word for word in (whole, *reversed(starts)) if word in variables or _is_file(cwd, word))
+    return next(known, starts[0] if starts and starts[0].isascii() else whole)
+
+
+def _learn_secrets(context: TurnContext) -> None:
+    """Before any value is shown, here or by a tool: `api_key` is a secret by its name, which `@` drops."""
+    if context.namespace:
+        context.secrets.learn_text("\n".join(context.namespace.recent_cells()))
+        context.secrets.learn_variables(context.variables)
 
 
 async def _add_variable(
