@@ -4,15 +4,16 @@ import asyncio
 import os
 import shutil
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from functools import partial
+from contextvars import ContextVar
+from functools import cache, partial
 from pathlib import Path
 
 from playwright.async_api import Browser, BrowserContext, BrowserType, Error, Playwright, async_playwright
 
 from codegem_jupyter.errors import ToolError
-from codegem_jupyter.secrets import child_environment
+from codegem_jupyter.secrets import KEY_VARIABLES, child_environment
 from codegem_jupyter.settings import Settings
 
 PROGRAMS = (
@@ -38,17 +39,38 @@ _LOCAL_ONLY = (
     "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
 )
 
+_is_own_driver = ContextVar("is_own_driver", default=False)
+
 
 @asynccontextmanager
 async def fresh_profile(settings: Settings) -> AsyncIterator[BrowserContext]:
     """When the driver stops, it ends Chromium and deletes the profile."""
-    driver = asyncio.ensure_future(async_playwright().start())
+    driver = asyncio.ensure_future(_start_driver())
     try:
         playwright: Playwright = await asyncio.shield(driver)  # a start cut short would leave it running
         browser = await _launch(playwright.chromium, settings)
         yield await browser.new_context(accept_downloads=False)
     finally:
         await (await driver).stop()
+
+
+async def _start_driver() -> Playwright:
+    _filter_driver_environment()
+    _is_own_driver.set(True)  # in this task only: a driver that the user's own code starts is left alone
+    return await async_playwright().start()
+
+
+@cache
+def _filter_driver_environment() -> None:
+    """Playwright has no option for it, and other threads would see a change to `os.environ`."""
+
+    def filtered(original: Callable[[], dict[str, str]]) -> dict[str, str]:
+        left_out = KEY_VARIABLES if _is_own_driver.get() else ()
+        return {name: value for name, value in original().items() if name not in left_out}
+
+    for name, module in list(sys.modules.items()):  # the module that starts the driver differs by version
+        if name.startswith("playwright._impl.") and (original := vars(module).get("get_driver_env")):
+            vars(module)["get_driver_env"] = partial(filtered, original)
 
 
 async def _launch(chromium: BrowserType, settings: Settings) -> Browser:

@@ -275,6 +275,9 @@ async def test_the_browser_has_no_provider_key_and_leaves_nothing_behind(browse,
     profile = Path(re.search(r"--user-data-dir=(\S+)", " ".join(main.cmdline()))[1])
     assert profile.exists()
     assert "key-of-the-provider" not in Path(f"{browse.context.settings.browser}.env").read_text()
+    [driver] = (child for child in psutil.Process().children() if "run-driver" in child.cmdline())
+    assert "PATH" in driver.environ()
+    assert "GEMINI_API_KEY" not in driver.environ()
 
     main.kill()
     monkeypatch.setattr("os.geteuid", lambda: 1000)  # it starts whether or not its sandbox can
