@@ -118,7 +118,9 @@ def test_at_a_terminal_a_command_is_asked_about(project, server):
     server.play(call("bash", command="touch \x1b[8mhidden"), "Done")
     keyboard, terminal = pty.openpty()
     os.write(keyboard, b"maybe\ny\n")
-    done = subprocess.run([*PROGRAM, "run", "Go"], stdin=terminal, capture_output=True, text=True, check=True)
+    done = subprocess.run(
+        [*PROGRAM, "run", "--mode=ask", "Go"], stdin=terminal, capture_output=True, text=True, check=True
+    )
     os.close(keyboard)
     os.close(terminal)
     assert "Allow bash?\ntouch \\x1b[8mhidden\n" in done.stderr

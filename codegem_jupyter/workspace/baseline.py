@@ -3,7 +3,6 @@
 The copies are kept from call to call, so only what has changed since is read again.
 """
 
-from codegem_jupyter.secrets import is_credentials_file, is_env_file
 import os
 import sqlite3
 import stat
@@ -16,6 +15,7 @@ from codegem_jupyter.errors import ToolError
 from codegem_jupyter.folders import make_private
 from codegem_jupyter.processes.sandbox.base import remove_tree
 from codegem_jupyter.processes.threads import in_thread
+from codegem_jupyter.secrets import is_credentials_file, is_env_file
 from codegem_jupyter.workspace.context import TurnContext
 from codegem_jupyter.workspace.survey import MOST_ENTRIES, Survey, stamp
 from codegem_jupyter.workspace.undo_store import FOLDER, LARGEST_COPY, LOST, FileWrite, content_of, large_name

@@ -95,7 +95,7 @@ def test_ask_shows_the_exact_command_and_remembers_always(project, fake_openai):
         call("write", path="free", content=""), *(call("bash", command=each) for each in commands), "Done"
     )
     user = Watcher(DENY, ONCE, ALWAYS)
-    with Agent(**fake_openai.settings) as agent:
+    with Agent(**fake_openai.settings, mode="ask") as agent:
         user.run(agent, "Go")
     assert [question.detail for question in user.questions] == commands[:3]
     assert {path.name for path in project.iterdir()} == {

@@ -42,4 +42,7 @@ class ChatPanel:
 
 def kernel_env(fake, **settings):
     """The variables that point a kernel at a fake model server."""
-    return {f"CODEGEM_{name.upper()}": value for name, value in (fake.settings | settings).items()}
+    return {
+        f"CODEGEM_{name.upper()}": value
+        for name, value in (fake.settings | {"mode": "ask"} | settings).items()
+    }

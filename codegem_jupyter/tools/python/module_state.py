@@ -75,7 +75,11 @@ class ModuleState:
         for node in (node for cell in cells for node in _statements(cell)):
             line, target = ast.unparse(node), _target(node)
             path = _path(target, variables) if target else []
-            if not path or _is_own(getattr(sys.modules.get(path[0]), "__file__", None) or "") or any(_is_known(name, line) for name in _KNOWN):
+            if (
+                not path
+                or _is_own(getattr(sys.modules.get(path[0]), "__file__", None) or "")
+                or any(_is_known(name, line) for name in _KNOWN)
+            ):
                 continue
             if step := _step(node, path):
                 steps[line] = step

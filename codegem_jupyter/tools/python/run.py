@@ -8,7 +8,6 @@ import tempfile
 import threading
 import traceback
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -19,29 +18,15 @@ from codegem_jupyter.processes.process import Ending
 from codegem_jupyter.processes.threads import in_thread
 from codegem_jupyter.tools.code_tool import Confinement
 from codegem_jupyter.tools.python import cures
+from codegem_jupyter.tools.python.execution import Execution
 from codegem_jupyter.tools.python.interpreters import Interpreters
 from codegem_jupyter.tools.python.module_state import ModuleState
 from codegem_jupyter.tools.python.names import names_needed, parse, submodules_needed, words_in
-from codegem_jupyter.tools.python.report import MAX_TEXT
 from codegem_jupyter.tools.python.script import Copies, Script, send
-from codegem_jupyter.variables.tables import masked_start, masked_table, table_text
-from codegem_jupyter.workspace.context import TurnContext
+from codegem_jupyter.variables.tables import masked_start
 
 MOST_NAMED = 5
 NOT_SHARED = "the user has turned share_values off"
-
-
-@dataclass
-class Execution:
-    """What came of it. All text is masked."""
-
-    ending: Ending
-    output: str
-    images: list[str] = field(default_factory=list)  # PNG, in base64
-    displays: list[JSONObject] = field(default_factory=list)
-    left_out: dict[str, str] = field(default_factory=dict)  # the variables that were not copied, and why
-    cures: list[str] = field(default_factory=list)
-    modules: list[str] = field(default_factory=list)  # the libraries that it used
 
 
 async def run_code(
@@ -69,7 +54,8 @@ async def run_code(
     reasons = {name: masked_start(reason, 200, context.secrets.mask) for name, reason in left_out.items()}
     run = Execution(ending, output, left_out=reasons)
     for entry in report:
-        _take_in(entry, run, context, interpreters)
+        run.take_in(entry, context.secrets.mask)
+    interpreters.expect(run.modules)
     for line in [line for library in run.modules for line in lost.get(library, ())][-MOST_NAMED:]:
         said = masked_start(line, 120, context.secrets.mask)
         run.left_out[f"the effect of `{said}`"] = "do it again if it matters"
@@ -124,21 +110,3 @@ async def _attempt(
     finally:
         Path(report).unlink(missing_ok=True)
     return ending, output.text(), [json.loads(line) for line in whole_lines]
-
-
-def _take_in(entry: JSONObject, run: Execution, context: TurnContext, interpreters: Interpreters) -> None:
-    value, mask = entry["value"], context.secrets.mask
-    match entry["kind"]:
-        case "table":
-            table = masked_table(value, mask)
-            run.displays.append({"table": table})
-            run.output = run.output.replace(entry["place"], table_text(table))
-        case "text":
-            run.displays.append({"text": masked_start(value, MAX_TEXT, mask)})
-        case "image":
-            run.images.append(value)
-        case "cures":
-            run.cures += map(mask, value)
-        case "modules":
-            run.modules = value
-            interpreters.expect(value)

@@ -64,7 +64,7 @@ def shell(tmp_path, monkeypatch):
 def view(project, shell, fake_openai):
     shell.kernel = SimpleNamespace(io_loop=SimpleNamespace(asyncio_loop=None))
     state = KernelState(shell)
-    state.config.update(fake_openai.settings)
+    state.config.update(fake_openai.settings, mode="ask")
     yield View(state)
     Job(state.pool.release()).start().future.result()
 
