@@ -59,6 +59,13 @@ class CallStarted:
 
 
 @dataclass(frozen=True)
+class CallPrinted:
+    """The last lines of the running call's output, which supersede those before."""
+
+    tail: str
+
+
+@dataclass(frozen=True)
 class CallFinished:
     """Every call ends with this, also one that never started."""
 
@@ -101,6 +108,7 @@ Event = (
     | Retrying
     | Replied
     | CallStarted
+    | CallPrinted
     | CallFinished
     | Notice
     | Progress

@@ -1,5 +1,6 @@
 """`Agent`: one conversation, joined to its model, its tools and its project."""
 
+import asyncio
 import os
 import uuid
 from collections.abc import AsyncIterator, Sequence
@@ -30,6 +31,7 @@ from codegem_jupyter.sessions.turn_record import TurnRecord
 from codegem_jupyter.settings import Settings
 from codegem_jupyter.text import counted, one_line
 from codegem_jupyter.tools.toolbox import Toolbox
+from codegem_jupyter.variables.bindings import Bindings
 from codegem_jupyter.workspace.context import TurnContext
 from codegem_jupyter.workspace.reads import Reads
 from codegem_jupyter.workspace.undo import UndoReport
@@ -56,7 +58,7 @@ class Agent:
         self._follows_cwd = root is None or bool(host and host.follows_cwd)
         self.conversation = Conversation(directory.path_of(self.root, session or directory.new_name()))
         self._host = host or Host()
-        self._reads = Reads()
+        self._reads, self._bindings = Reads(), list[Bindings]()
         self._model: Model | None = None
         self._tools: Toolbox | None = None
         self._opened_with: Settings | None = None
@@ -79,7 +81,7 @@ class Agent:
         return run_blocking(lambda _: self.take_back(self.redoable(), again=True))
 
     def close(self) -> None:
-        run_blocking(lambda _: self.release())
+        run_blocking(lambda _: self._close())
 
     @property
     def session(self) -> str:
@@ -105,7 +107,7 @@ class Agent:
         return self
 
     async def __aexit__(self, *exception: object) -> None:
-        await Job(self.release()).result()
+        await Job(self._close()).result()
 
     # What follows is for front ends, and runs on the agents' thread.
 
@@ -194,7 +196,7 @@ class Agent:
         try:
             self._claim(user)
             model = await self._started_model(user)
-            context, conversation = self._context(turn_id), self.conversation
+            context, conversation = replace(self._context(turn_id), emit=user.show), self.conversation
             if context.editor:
                 earlier = conversation.attempt(cell) if cell else None
                 tracker = InsertionTracker(context.editor, earlier.inserted if earlier else {})
@@ -212,16 +214,9 @@ class Agent:
     def _context(self, turn_id: str) -> TurnContext:
         cwd, host = working_directory() if self._follows_cwd else self.root, self._host
         limit = max(2_000, min((self.window_tokens or 0) // 2, 16_000))  # about a sixth of the window
-        return TurnContext(
-            self.root,
-            cwd,
-            self._settings,
-            host.namespace,
-            host.editor,
-            turn_id,
-            limit,
-            self._reads,
-            host.granted,
+        context = TurnContext(self.root, cwd, self._settings, host.namespace, host.editor, turn_id, limit)
+        return replace(
+            context, reads=self._reads, bindings=self._bindings, granted=host.granted, jobs=host.jobs
         )
 
     def _turn(self, record: TurnRecord) -> Turn:
@@ -259,6 +254,11 @@ class Agent:
     def refuse_if_busy(self) -> None:
         if self.busy:
             raise CodeGemError("The agent is still working on another prompt. Wait for it, or stop it.")
+
+    async def _close(self) -> None:
+        await asyncio.gather(*(job.stop() for job in self._host.jobs))
+        self._bindings.clear()
+        await self.release()
 
     async def _close_parts(self) -> None:
         tools, model, self._tools, self._model = self._tools, self._model, None, None

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from codegem_jupyter.agent.context.attachments import ImageSource
 from codegem_jupyter.notebook.cells import Editor, Namespace
+from codegem_jupyter.processes.jobs import BackgroundJob
 from codegem_jupyter.secrets import Secrets
 from codegem_jupyter.sessions.turn_record import TurnRecord
 from codegem_jupyter.text import digest
@@ -20,6 +21,7 @@ class Host:
     follows_cwd: bool = False  # relative paths start from the working directory, even given a root
     trusted: set[str] = field(default_factory=set)  # tools that the user has allowed for good
     granted: set[Path] = field(default_factory=set)  # folders that the user lets the agent read
+    jobs: list[BackgroundJob] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -45,6 +45,8 @@ class TurnRunner:
         parent, dropped = conversation.branching_point(prompt.cell, anew=prompt.anew)
         if dropped:
             self._context.reads.clear()
+            gone = {turn.id for turn in dropped}
+            self._context.bindings[:] = [each for each in self._context.bindings if each.turn not in gone]
         opening = self._opening = Opening(self._context, parent, small=self._small)
         await opening.build(prompt, conversation.system, self._news(dropped))
         if opening.request.images and not self._model.capabilities.vision:

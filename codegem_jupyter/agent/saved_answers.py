@@ -75,7 +75,8 @@ async def _holds(
     calls = _calls(turn)
     is_confined = context.can_confine and any(each.result.confined for each in calls)
     settings = context.settings.updated({"mode": "sandbox" if is_confined else "auto"})
-    context = replace(context, settings=settings, output_limit=turn.told.get("limit", 16_000), is_trial=True)
+    limit = turn.told.get("limit", 16_000)
+    context = replace(context, id=turn.id, settings=settings, output_limit=limit, is_trial=True)
     try:
         if prompt and not await _opens_alike(turn, prompt, conversation.system, context):
             return False
@@ -83,8 +84,11 @@ async def _holds(
             for each in calls:
                 if traits(each.call.name).effect == "edits":  # it failed then, and might not now
                     return False
+                bindings = context.bindings.copy()
                 if _seen(await tools.run(tools.prepare(each.call)), context) != _seen(each.result, context):
                     return False
+                if each.result not in turn.messages:  # a try that was given up
+                    context.bindings[:] = bindings
     except CodeGemError:
         return False
     conversation.current.add(turn.id)

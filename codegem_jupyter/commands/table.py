@@ -56,6 +56,7 @@ IMAGE = Option("image", "PATH", "Attach an image.", repeats=True)
 OUT = Option("out", "NAME", "Store the `Turn` in this variable.", Front.NOTEBOOK)
 ROOT = Option("root", "DIR", "The project's folder.", Front.TERMINAL)
 JSON = Option("json", "", "Print the result as JSON.", Front.TERMINAL)
+STOP = Option("stop", "ID", "Stop this job.")
 LIMIT = Option("limit", "N", "The most files to list; 10 by default.")
 TURN = (MODEL, MODE, AUTO, SESSION, NEW, IMAGE, OUT)
 BENCH = (
@@ -91,6 +92,7 @@ _COMMANDS = (
     Command("fix", "", "Repair the cause of the last exception.", "", (MODEL, MODE, AUTO, OUT), Front.KERNEL),
     Command("keep", "", "Insert the code that the last turn ran as a cell.", "", (), Front.KERNEL, acts=True),
     Command("reload", "", "Reload the imported modules that the agent changed.", "", (), Front.KERNEL),
+    Command("jobs", "", "List the commands that run in the background.", "jobs", (STOP,), Front.KERNEL),
     Command("index", "", "Build the code index.", "search"),
     Command("search", "QUERY", "Search the code by words and meaning.", "search", (LIMIT,), takes_prose=True),
     Command(

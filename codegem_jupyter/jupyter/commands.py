@@ -1,7 +1,9 @@
 """Carrying out a command in a kernel, and the commands that need one."""
 
+import re
 import uuid
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 from codegem_jupyter.agent.prompt import Prompt
@@ -11,7 +13,7 @@ from codegem_jupyter.commands.parsing import CommandLine
 from codegem_jupyter.commands.results import Result
 from codegem_jupyter.commands.turns import run
 from codegem_jupyter.errors import CodeGemError
-from codegem_jupyter.events import Notice
+from codegem_jupyter.events import CallFinished, Notice
 from codegem_jupyter.jupyter.state import KernelState
 from codegem_jupyter.notebook.cells import CellChange
 from codegem_jupyter.tools.arguments import validated
@@ -59,15 +61,28 @@ async def fix(state: KernelState, user: User, *, cell: str | None = None, **flag
 
 async def keep(state: KernelState, user: User) -> str:
     turn, editor = state.pool.last_turn or next(reversed(state.pool.current.turns), None), state.editor
-    calls = turn.record.calls if turn else []
-    worked = [each.call for each in calls if traits(each.call.name) is Python and not each.result.failed]
-    if not worked:
+    worked = [each for each in turn.record.calls if each.result in turn.record.messages] if turn else []
+    sources = [
+        _as_cell(each) for each in worked if traits(each.call.name) is Python and not each.result.failed
+    ]
+    if not sources:
         raise CodeGemError("There is nothing to keep: the last turn ran no Python that worked.")
-    source = "\n\n".join(dict.fromkeys(validated(Python, call)["code"].strip() for call in worked))
     cells = await editor.cells(editor.running) or []
-    after = editor.prompt_cell or (cells[-1].id if cells else None)
-    await editor.apply(editor.running, [CellChange(uuid.uuid4().hex[:8], "code", None, source, after)])
-    return "Added the code as a new cell. It has not run."
+    if editor.link and set(sources) <= {cell.source for cell in cells}:
+        return "The notebook has that code already."
+    ids = [editor.prompt_cell or (cells[-1].id if cells else None), *(uuid.uuid4().hex[:8] for _ in sources)]
+    changes = [
+        CellChange(str(new), "code", None, it, after)
+        for (after, new), it in zip(pairwise(ids), sources, strict=True)
+    ]
+    await editor.apply(editor.running, changes)
+    return "Added the code below. It has not run."
+
+
+def _as_cell(each: CallFinished) -> str:
+    code = re.sub(r"\A# ?unconfined:.*\n", "", validated(Python, each.call)["code"].strip())
+    # Where the cells must be joined into one, their plots would otherwise be joined too.
+    return f"{code}\nplt.show()" if each.result.images and "plt." in code and ".show(" not in code else code
 
 
 async def reload(state: KernelState, user: User) -> str:

@@ -57,6 +57,12 @@ class Output:
         text = "".join([*self._start, gap, *self._end, rest])
         return self._secrets.mask(text.replace("\x1b", "").replace("\r", ""))
 
+    def tail(self, lines: int = 6) -> str:
+        """The last lines so far, without one that is unfinished and so might end in half a secret."""
+        recent = "".join([*self._start[-1:], *list(self._end)[-1:], self._pending])[-2 * LONGEST_SECRET :]
+        text = _last_frames(_without_escapes(recent[: max(map(recent.rfind, "\r\n")) + 1]))
+        return "\n".join(self._secrets.mask(text).splitlines()[-lines:])[-lines * 200 :]
+
     def _keep(self, text: str) -> None:
         if self._start_size < KEPT_START:
             self._start.append(text)
@@ -98,10 +104,14 @@ def excerpt(text: str, limit: int) -> str:
     return (start + gap + end)[:limit]
 
 
+def log_folder() -> Path:
+    return data_folder() / "logs"
+
+
 def _save_log(text: str) -> Path | None:
     with suppress(OSError):  # a full or read-only disk must not cost the result
-        folder = make_private(data_folder() / "logs")
-        for old in sorted(folder.glob("*.log"), reverse=True)[KEPT_LOGS - 1 :]:
+        folder = make_private(log_folder())
+        for old in sorted(folder.iterdir(), reverse=True)[KEPT_LOGS - 1 :]:
             old.unlink(missing_ok=True)
         log = folder / f"{time.time_ns():x}.log"
         log.write_text(text, "utf-8", "replace")

@@ -1,16 +1,20 @@
 """What `bash` and `python` have in common: running confined, and explaining the walls that they meet."""
 
+import asyncio
 import heapq
 import os
 import re
-import stat
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from codegem_jupyter.errors import ToolError
+from codegem_jupyter.events import CallPrinted
 from codegem_jupyter.messages import JSONObject
+from codegem_jupyter.processes.output import Output
+from codegem_jupyter.processes.process import Ending, Process
 from codegem_jupyter.processes.sandbox.base import Policy, Sandbox, programs
 from codegem_jupyter.processes.sandbox.selfcheck import availability
 from codegem_jupyter.processes.threads import in_thread
@@ -18,9 +22,10 @@ from codegem_jupyter.secrets import is_credentials_file
 from codegem_jupyter.tools.base import Access, Risk, Tool
 from codegem_jupyter.workspace.context import TurnContext
 from codegem_jupyter.workspace.staging import Staging
-from codegem_jupyter.workspace.survey import MOST_ENTRIES, Survey
+from codegem_jupyter.workspace.survey import MOST_ENTRIES
 from codegem_jupyter.workspace.undo_store import LARGEST_COPY
 
+TAIL_SECONDS = 0.5
 MOST_SEALED = 20  # each is a mount; a change to any other is refused afterwards
 WAY_OUT = "To ask the user to run it unconfined, begin it with the line: # unconfined: REASON"
 _REQUEST = re.compile(r"\s*# ?unconfined:(.*)")
@@ -53,7 +58,7 @@ class CodeTool(Tool):
     async def confinement(self, code: str) -> AsyncIterator["Confinement"]:
         context, confinement = self.context, Confinement(self.context, code)
         if self.is_confined(code):
-            confinement.before, confinement.policy = await in_thread(lambda _: plan(context))
+            confinement.policy = await in_thread(lambda _: plan(context))
         try:
             yield confinement
         finally:
@@ -69,14 +74,28 @@ class Confinement:
     code: str
     policy: Policy | None = None
     sandbox: Sandbox | None = None
-    before: Survey = field(default_factory=Survey)
+    began: int = field(default_factory=time.time_ns)
     has_failed: bool = False  # its changes were refused
+
+    async def finish(self, process: Process, seconds: float, output: Output) -> Ending:
+        """Wait for `process`, and show its last lines meanwhile."""
+
+        async def show_tail() -> None:
+            while True:
+                await asyncio.sleep(TAIL_SECONDS)
+                self.context.emit(CallPrinted(output.tail()))
+
+        showing = asyncio.create_task(show_tail())
+        try:
+            return await process.finish(seconds, output.add)
+        finally:
+            showing.cancel()
 
     def settle(self, output: str, *, failed: bool) -> list[str]:
         """Make the call's changes in the project. Returns notes on the walls that it met."""
         if not (sandbox := self.sandbox):
             return []
-        context, staging = self.context, Staging(sandbox.changes, self.before, self.context)
+        context, staging = self.context, Staging(sandbox.changes, self.began, self.context)
         walls = [
             f"{wall} {sandbox.limits}".strip() for sign, wall in _WALLS.items() if re.search(sign, output)
         ]
@@ -101,10 +120,10 @@ class Confinement:
         return [" ".join([*walls, f"{WAY_OUT}."])] if walls else []
 
 
-def plan(context: TurnContext) -> tuple[Survey, Policy]:
-    if not (found := context.survey()).is_whole:
+def plan(context: TurnContext) -> Policy:
+    if not (found := context.survey(only_notable=True)).is_whole:
         raise ToolError(f"The project has over {MOST_ENTRIES:,} files, too many for the sandbox. {WAY_OUT}")
-    files = {name: it.st_size for name, it in found.entries.items() if stat.S_ISREG(it.st_mode)}
+    files = {name: it.st_size for name, it in found.entries.items()}
     large = heapq.nlargest(
         MOST_SEALED, (name for name in files if files[name] > LARGEST_COPY), files.__getitem__
     )
@@ -114,7 +133,7 @@ def plan(context: TurnContext) -> tuple[Survey, Policy]:
     granted = [
         folder for folder in context.readable if folder.is_dir() and not folder.is_relative_to(context.root)
     ]
-    return found, Policy(context.root, tuple(granted), tuple(dict.fromkeys(hidden)), tuple(sealed))
+    return Policy(context.root, tuple(granted), tuple(dict.fromkeys(hidden)), tuple(sealed))
 
 
 def open_sandbox(policy: Policy | None) -> Sandbox | None:

@@ -27,7 +27,7 @@ MOST_LINKS = 2_000
 @asynccontextmanager
 async def recording_commands(context: TurnContext) -> AsyncIterator[None]:
     """The command runs even where its changes cannot be recorded, and `undo` then says so."""
-    baseline, folder = Baseline(context), context.undo.folder
+    baseline = Baseline(context)
     try:
         await in_thread(lambda _: baseline.take())
         why_not = ""
@@ -43,9 +43,7 @@ async def recording_commands(context: TurnContext) -> AsyncIterator[None]:
             why_not = str(error)
         remove_tree(baseline.links)
         if why_not:
-            with suppress(OSError):
-                make_private(folder.path)
-            folder.set_note("unrecorded", [f"What its commands changed was not recorded: {why_not}"])
+            context.undo.note_unrecorded(f"What its commands changed was not recorded: {why_not}")
 
 
 class Baseline:

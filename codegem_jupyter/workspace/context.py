@@ -9,11 +9,15 @@ from pathlib import Path
 
 from codegem_jupyter import files
 from codegem_jupyter.errors import ToolError
+from codegem_jupyter.events import Emit, discard
 from codegem_jupyter.folders import config_file, data_folder, folders_between
 from codegem_jupyter.notebook.cells import Cell, Editor, Namespace
+from codegem_jupyter.processes.jobs import BackgroundJob
+from codegem_jupyter.processes.output import log_folder
 from codegem_jupyter.processes.sandbox.selfcheck import availability
 from codegem_jupyter.secrets import Secrets, is_credentials_file
 from codegem_jupyter.settings import Settings
+from codegem_jupyter.variables.bindings import Bindings
 from codegem_jupyter.workspace.reads import Reads
 from codegem_jupyter.workspace.survey import Survey, survey
 from codegem_jupyter.workspace.undo import Undo
@@ -34,6 +38,9 @@ class TurnContext:
     output_limit: int = 16_000  # the most characters in a tool's result
     reads: Reads = field(default_factory=Reads)  # the conversation's, so they outlast the turn
     granted: set[Path] = field(default_factory=set)  # folders to read, for this kernel
+    bindings: list[Bindings] = field(default_factory=list)  # the conversation's `python` calls have left them
+    jobs: list[BackgroundJob] = field(default_factory=list)  # the kernel's
+    emit: Emit = discard
     is_trial: bool = False  # confined calls leave no change behind
     appended: list[str] = field(default_factory=list, init=False)  # the cells added below the prompt
     at_end: AsyncExitStack = field(default_factory=AsyncExitStack, init=False)  # however the turn ends
@@ -72,8 +79,8 @@ class TurnContext:
             {*(Path(name).expanduser().resolve() for name in self.settings.readable), *self.granted}
         )
 
-    def survey(self) -> Survey:
-        return survey(self.root, self.own_folders, skip_hidden=self.holds_home)
+    def survey(self, *, only_notable: bool = False) -> Survey:
+        return survey(self.root, self.own_folders, skip_hidden=self.holds_home, only_notable=only_notable)
 
     @property
     def variables(self) -> Mapping[str, object]:
@@ -101,6 +108,8 @@ class TurnContext:
 
     def may_read(self, path: Path) -> bool:
         """Whether reading the resolved `path` counts as inside the project."""
+        if path.parent == log_folder().resolve():  # of commands, masked
+            return True
         if any(map(path.is_relative_to, self.own_folders)) or is_credentials_file(path):
             return False
         if self._contains(path):

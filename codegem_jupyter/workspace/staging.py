@@ -3,13 +3,14 @@
 import os
 import shutil
 import stat
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from codegem_jupyter import files
 from codegem_jupyter.workspace.context import TurnContext
-from codegem_jupyter.workspace.survey import CACHES, Survey, stamp
+from codegem_jupyter.workspace.survey import CACHES
 from codegem_jupyter.workspace.undo_store import FOLDER, KEPT_BYTES, LARGEST_COPY, FileWrite, content_of
 
 JOURNALS = ("-wal", "-shm", "-journal", ".wal")
@@ -18,8 +19,8 @@ JOURNALS = ("-wal", "-shm", "-journal", ".wal")
 class Staging:
     """`refusal` says why the changes may not be made. `dropped` are databases that are in use elsewhere."""
 
-    def __init__(self, overlay: Path, before: Survey, context: TurnContext) -> None:
-        self._before, self._context = before, context
+    def __init__(self, overlay: Path, began: int, context: TurnContext) -> None:
+        self._began, self._context = began, context
         found = [(path, new) for path, new in _entries(overlay, context.root) if self._differs(path, new)]
         in_use = files.held_files() | _locked_files() if found else set()
         self.dropped = [path for path, _ in found if _is_in_use(path, in_use)]
@@ -53,18 +54,21 @@ class Staging:
         """Opening a file to write copies it to the overlay, even if nothing is then written."""
         if new is None or not os.path.lexists(path) or _is_behind_link(path):
             return new is not None or (os.path.lexists(path) and not _is_behind_link(path))
-        old, now = self._before.entries.get(str(path)), new.lstat()
-        if old and stamp(old) != stamp(path.lstat()) and not stat.S_ISDIR(old.st_mode):
-            return (old.st_size, old.st_mtime_ns) != (now.st_size, now.st_mtime_ns)
-        return now.st_mode != _mode(path) or content_of(new)[0] != content_of(path)[0]
+        if self._has_changed(path):
+            return new.lstat().st_mtime_ns > self._began
+        return _mode(new) != _mode(path) or content_of(new)[0] != content_of(path)[0]
+
+    def _has_changed(self, path: Path) -> bool:
+        """By other hands, since the command began."""
+        return stat.S_ISREG(_mode(path)) and self._began < path.lstat().st_ctime_ns <= time.time_ns()
 
     def _objections(self) -> Iterator[str]:
         context, size = self._context, 0
+        managed = context.survey(only_notable=True).managed if self.changes else []
         for path, new in self.changes:
-            name, old = context.name(path), self._before.entries.get(str(path))
-            now = path.lstat() if _mode(path) else None
+            name, now = context.name(path), path.lstat() if _mode(path) else None
             size += now.st_size if now else 0
-            if not context.may_write(path) or any(map(path.is_relative_to, self._before.managed)):
+            if not context.may_write(path) or any(map(path.is_relative_to, managed)):
                 yield f"{name} counts as outside the project"
             elif path == context.notebook:
                 yield f"{name} is the running notebook, which only `edit` can change"
@@ -72,7 +76,7 @@ class Staging:
                 yield f"{name} is no ordinary file"
             elif now and (now.st_size > LARGEST_COPY or size > KEPT_BYTES):
                 yield f"{name} is too much to keep a copy of"
-            elif not stat.S_ISDIR(_mode(path)) and (old and stamp(old)) != (now and stamp(now)):
+            elif self._has_changed(path):
                 yield f"{name} was changed by someone else meanwhile"
 
 

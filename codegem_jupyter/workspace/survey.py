@@ -1,9 +1,16 @@
 """All that is in a project, ignored files included, as one pass of `stat` gives it."""
 
 import os
+import stat
+import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
+
+from codegem_jupyter.secrets import is_credentials_file
+from codegem_jupyter.workspace.undo_store import LARGEST_COPY
 
 MOST_ENTRIES = 200_000
 # Tools make these again by themselves, so their changes are neither kept nor recorded.
@@ -18,34 +25,58 @@ class Survey:
     entries: dict[str, os.stat_result] = field(default_factory=dict)  # files, links and folders, by path
     managed: list[Path] = field(default_factory=list)  # repositories and environments, which are not entered
     skipped: list[Path] = field(default_factory=list)
+    folders: list[str] = field(default_factory=list)
+    count: int = 0
 
     @property
     def is_whole(self) -> bool:
-        return len(self.entries) <= MOST_ENTRIES
+        return self.count <= MOST_ENTRIES
 
 
-def survey(root: Path, own_folders: list[Path], *, skip_hidden: bool) -> Survey:
-    found, pending, own = Survey(), [str(root)], set(map(str, own_folders))
-    while pending and found.is_whole:
+def survey(
+    root: Path, own_folders: Sequence[Path], *, skip_hidden: bool, only_notable: bool = False
+) -> Survey:
+    """`only_notable` lists just credentials and large files, and reads just the folders that have changed."""
+    whole, skipped = Survey(folders=[str(root)]), frozenset(map(str, own_folders))
+    for folder in whole.folders:
         with suppress(OSError):
-            entries = list(os.scandir(folder := pending.pop()))
-            if folder != str(root) and not ENVIRONMENT_SIGNS.isdisjoint(entry.name for entry in entries):
-                found.managed.append(Path(folder))
-                continue
-            for entry in entries:
-                if (name := entry.name) in CACHES:
-                    continue
-                if (skip_hidden and name[0] == ".") or entry.path in own:
-                    found.skipped.append(Path(entry))
-                elif name in MANAGED:
-                    found.managed.append(Path(entry))
-                else:
-                    try:
-                        found.entries[entry.path] = entry.stat(follow_symlinks=False)
-                    except OSError:
-                        continue
-                    if entry.is_dir(follow_symlinks=False):
-                        pending.append(entry.path)
+            order = folder, skipped, skip_hidden, folder == str(root)
+            # A folder's time may not move again within one tick of the clock.
+            changed = os.stat(folder).st_ctime_ns  # noqa: PTH116
+            version = changed if time.time_ns() - changed > 10**8 else time.time_ns()
+            part = _notable(order, version) if only_notable else _listing(*order)
+            whole.entries |= part.entries
+            whole.managed += part.managed
+            whole.skipped += part.skipped
+            whole.folders += part.folders
+            whole.count += part.count
+        if not whole.is_whole:
+            break
+    return whole
+
+
+@lru_cache(maxsize=50_000)
+def _notable(order: tuple[str, frozenset[str], bool, bool], version: int) -> Survey:
+    found = _listing(*order)
+    plain = ((path, it) for path, it in found.entries.items() if stat.S_ISREG(it.st_mode))
+    found.entries = {path: it for path, it in plain if it.st_size > LARGEST_COPY or is_credentials_file(path)}
+    return found
+
+
+def _listing(folder: str, skipped: frozenset[str], skip_hidden: bool, is_root: bool) -> Survey:
+    entries = [entry for entry in os.scandir(folder) if entry.name not in CACHES]
+    if not is_root and not ENVIRONMENT_SIGNS.isdisjoint(entry.name for entry in entries):
+        return Survey(managed=[Path(folder)])
+    found = Survey(count=len(entries))
+    for entry in entries:
+        if (skip_hidden and entry.name[0] == ".") or entry.path in skipped:
+            found.skipped.append(Path(entry))
+        elif entry.name in MANAGED:
+            found.managed.append(Path(entry))
+        else:
+            with suppress(OSError):
+                found.entries[entry.path] = entry.stat(follow_symlinks=False)
+                found.folders += [entry.path] * entry.is_dir(follow_symlinks=False)
     return found
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from codegem_jupyter import diffs, files
 from codegem_jupyter.errors import CodeGemError, ToolError
+from codegem_jupyter.folders import make_private
 from codegem_jupyter.notebook import view
 from codegem_jupyter.notebook.cells import Cell, CellChange, Editor
 from codegem_jupyter.notebook.file import NotebookFile, is_notebook
@@ -53,6 +54,11 @@ class Undo:
 
     def recording_cells(self, path: Path, changes: Sequence[CellChange]) -> AbstractContextManager[None]:
         return self.folder.recording(LiveEdit(path, tuple(changes)))
+
+    def note_unrecorded(self, text: str) -> None:
+        with suppress(OSError):
+            make_private(self.folder.path)
+        self.folder.set_note("unrecorded", list({*self.folder.note("unrecorded", []), text}))
 
     def changed(self) -> list[Path]:
         """The files and notebooks that the turn changed, whether or not it has been undone."""

@@ -26,7 +26,7 @@ from codegem_jupyter.settings import Settings
 from codegem_jupyter.tools import code_tool
 from codegem_jupyter.tools.bash import Bash
 from codegem_jupyter.tools.python.tool import Python
-from codegem_jupyter.workspace import staging
+from codegem_jupyter.workspace import staging, survey
 from codegem_jupyter.workspace.context import TurnContext
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the sandbox needs Linux")
@@ -128,7 +128,7 @@ async def test_it_reaches_no_listener_and_signals_no_process(bash):
     ],
 )
 async def test_what_counts_as_outside_or_cannot_be_restored_stays(bash, project, monkeypatch, change):
-    for module in (staging, code_tool):
+    for module in (staging, survey, code_tool):
         monkeypatch.setattr(module, "LARGEST_COPY", 100)
     for name in (".git/config", "env/pyvenv.cfg", "env/lib.py", "big"):
         (project / name).parent.mkdir(exist_ok=True)

@@ -121,7 +121,12 @@ class Checker:
             self._is_refused = True
             return
         self.emit(CallStarted(call))
-        result = await self._tools.run(invocation)
+        bindings = self.context.bindings.copy()
+        self.context.bindings.clear()  # a check stands on the kernel alone, and leaves nothing
+        try:
+            result = await self._tools.run(invocation)
+        finally:
+            self.context.bindings[:] = bindings
         result = replace(result, text=result.text.replace(f"{self.context.cwd}{os.sep}", ""))
         self.verdict, self.is_due = Verdict.of(subject, result), False
         self.emit(Checked(call, result))

@@ -20,6 +20,7 @@ from codegem_jupyter.sessions.turn_record import TurnRecord
 from codegem_jupyter.text import clipped
 from codegem_jupyter.tools.python.cures import is_doubtful
 from codegem_jupyter.tools.toolbox import traits
+from codegem_jupyter.variables.bindings import Bindings
 from codegem_jupyter.workspace.reads import Reads
 
 TRIES = 3
@@ -40,6 +41,7 @@ class _Start:
     messages: int
     changes: int
     reads: Reads
+    bindings: list[Bindings]
     failures: float
 
 
@@ -252,12 +254,20 @@ class Reviewer:
         verdict, context = self._checker.verdict, self._context
         self._to_beat = verdict.failures if verdict else math.inf
         changes = context.undo.count()
-        self._start = _Start(len(self._turn.messages), changes, context.reads.snapshot(), self._to_beat)
+        self._start = _Start(
+            len(self._turn.messages),
+            changes,
+            context.reads.snapshot(),
+            context.bindings.copy(),
+            self._to_beat,
+        )
         self._errors: dict[str, None] = {}
 
     def _tell(self, text: str, *, forget: bool = False) -> None:
         """With `forget`, the try leaves the model's view. A compaction counts messages, and so keeps it."""
         keep = self._start.messages if forget and not self._turn.compactions else None
+        if forget:
+            self._context.bindings[:] = self._start.bindings
         if forget and keep is None and self._lead != "python":
             text = f"That did not work, and your changes were taken back. {text}"
         self._conversation.add(self._turn, "feedback", text=text, keep=keep)

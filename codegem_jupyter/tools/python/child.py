@@ -14,7 +14,7 @@ from pathlib import Path
 from types import CoroutineType
 from typing import Any, cast
 
-from codegem_jupyter.tools.python import cures
+from codegem_jupyter.tools.python import carrying, cures
 from codegem_jupyter.tools.python.imports import enter_project, import_ahead, when_imported
 from codegem_jupyter.tools.python.names import FILENAME
 from codegem_jupyter.tools.python.quick_exit import QuickExit
@@ -41,6 +41,9 @@ def main(path: list[str], slow_imports: list[str]) -> None:
     for filename, lines in (script.cells | {FILENAME: script.code.splitlines(keepends=True)}).items():
         linecache.cache[filename] = (0, None, lines, filename)
     try:
+        for names in script.carried:
+            carrying.load(pipe, names, namespace)
+        given = dict(namespace)
         try:
             _execute(script.code, namespace, report)
         finally:
@@ -50,6 +53,8 @@ def main(path: list[str], slow_imports: list[str]) -> None:
         sys.exit(_short_traceback(error))
     finally:
         report.add("modules", [name for name in sys.modules if "." not in name])
+    with suppress(Exception), Path(script.state).open("r+b") as file:  # then nothing is carried
+        report.add("bindings", list(carrying.save(file, script.code, namespace, given)))
     leaving.has_succeeded = True
 
 
@@ -58,7 +63,7 @@ def _prepare(pipe: BufferedReader, modules: list[str]) -> None:
     waiting = threading.Thread(target=pipe.peek)
     waiting.start()
     gc.disable()
-    import_ahead(modules, waiting.is_alive)
+    import_ahead([*modules, "cloudpickle"] if modules else [], waiting.is_alive)
     gc.freeze()  # or the collector's passes over the libraries would be most of the time that exiting takes
     gc.enable()
     waiting.join()

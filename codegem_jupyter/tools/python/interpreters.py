@@ -121,7 +121,7 @@ class Interpreters:
 
     def _renew(self, context: TurnContext) -> None:
         with suppress(ToolError, OSError):  # the call that needs it will say why
-            conditions = _Conditions.now(context.cwd, plan(context)[1] if context.is_sandboxed else None)
+            conditions = _Conditions.now(context.cwd, plan(context) if context.is_sandboxed else None)
             if not (self._spare and self._spare.is_fresh(conditions)):
                 self.close()
                 imports = [module for library, module in SLOW_IMPORTS.items() if library in self._libraries]

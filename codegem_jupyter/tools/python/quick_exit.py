@@ -20,7 +20,7 @@ class QuickExit:
 
     def __init__(self) -> None:
         self.has_succeeded = False
-        self._harmless = set(sys.stdlib_module_names) - HOLD_FILES_IN_C
+        self._harmless = set(sys.stdlib_module_names) - HOLD_FILES_IN_C | {"cloudpickle"}
         atexit.register(self._exit)  # the first to be registered runs last
 
     def note_libraries(self) -> None:

@@ -9,6 +9,7 @@ from io import BufferedReader
 from typing import IO
 
 from codegem_jupyter.tools.python.channel import lend, write_all
+from codegem_jupyter.variables.bindings import Bindings
 
 HUGE = 2**21
 
@@ -34,9 +35,13 @@ class Script:
     buffer_sizes: Sequence[int]
     submodules: Sequence[str]
     cells: dict[str, list[str]]
+    state: str  # the file for the values that it leaves
+    carried: Sequence[
+        Sequence[str]
+    ]  # last come pickles of earlier calls; these are the names to take from each
 
 
-def send(pipe: IO[bytes], script: Script, copies: Copies) -> None:
+def send(pipe: IO[bytes], script: Script, copies: Copies, carried: Sequence[Bindings]) -> None:
     # If the process has ended, its output or its exit code says why.
     with suppress(OSError), pipe:
         write_all(pipe, pickle.dumps(script))
@@ -44,6 +49,11 @@ def send(pipe: IO[bytes], script: Script, copies: Copies) -> None:
             write_all(pipe, lend(pipe, buffer))
         for data in copies.pickles:
             write_all(pipe, data)
+        for each in carried:
+            start, end = each.span
+            each.saved.file.seek(start)
+            for position in range(start, end, HUGE):
+                write_all(pipe, each.saved.file.read(min(HUGE, end - position)))
 
 
 def receive_buffer(pipe: BufferedReader, size: int) -> bytearray | mmap.mmap:

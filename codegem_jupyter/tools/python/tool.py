@@ -7,17 +7,20 @@ from codegem_jupyter.messages import Image, ToolSpec
 from codegem_jupyter.processes.commands import ending_notes, result_text, time_allowed
 from codegem_jupyter.tools.base import Outcome, object_schema
 from codegem_jupyter.tools.code_tool import CodeTool
+from codegem_jupyter.tools.python.cures import MADE_UP
 from codegem_jupyter.tools.python.interpreters import Interpreters
 from codegem_jupyter.tools.python.module_state import ModuleState
-from codegem_jupyter.tools.python.run import run_code
+from codegem_jupyter.tools.python.run import Call
 from codegem_jupyter.workspace.context import TurnContext
+
+MOST_CARRIED = 100  # each holds a file open
 
 
 class Python(CodeTool):
     spec = ToolSpec(
         "python",
-        "Run code in a new process, with copies of the kernel variables it names. Nothing persists "
-        "between calls. Shows prints, the last expression and matplotlib figures.",
+        "Run code in a new process, on copies of the kernel's variables and of those that earlier calls set. "
+        "Shows prints, the last expression and figures.",
         object_schema("code", code=("string", "Python code"), timeout=("integer", "Seconds")),
     )
     example: Mapping[str, object] = {"code": "df.describe()"}
@@ -45,8 +48,12 @@ class Python(CodeTool):
             raise ToolError("The code is empty. Give the Python code to run.")
         seconds = time_allowed(timeout, context.settings)
         async with self.confinement(code) as confinement:
-            run = await run_code(code, seconds, confinement, self._interpreters, self._modules)
+            call = Call(code, seconds, confinement, self._interpreters)
+            run = await call.run(self._modules)
             walls = confinement.settle(run.output, failed=run.ending.code != 0)
+        if run.ending.code == 0 and not confinement.has_failed and MADE_UP not in str(run.cures):
+            context.bindings.extend(call.bindings)
+            del context.bindings[:-MOST_CARRIED]
         self._interpreters.prepare(context)
         left_out = [f"Not copied from the kernel: {name} ({why})." for name, why in run.left_out.items()]
         notes = [*left_out, *walls, *run.cures, *ending_notes(run.ending, seconds)]

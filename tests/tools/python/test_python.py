@@ -114,7 +114,6 @@ async def test_variables_are_copies_and_nothing_flows_back(python, kernel):
     outcome = await python.run("big *= 2\nfirst.append(2)\nextra = 1\nint(big[-1]), second")
     assert outcome.text == "(1999998, [1, 2])"
     assert (kernel["big"][-1], shared) == (999_999, [1])
-    assert "NameError" in (await python.run("extra")).text
 
 
 async def test_a_cells_function_shares_its_globals_with_the_code(python, kernel):
