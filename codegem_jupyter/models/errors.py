@@ -24,6 +24,22 @@ class LoadingError(BusyError):
     """The server is still reading the model."""
 
 
+class ServerError(BusyError):
+    """A host has failed, and does not say why."""
+
+
+class TokenQuotaError(BusyError):
+    """This minute's input tokens are used up. A request of more than `limit` of them will never pass."""
+
+    def __init__(self, message: str, delay: float | None, limit: int) -> None:
+        super().__init__(message, delay)
+        self.limit = limit
+
+
+class BadKeyError(ModelError):
+    """The server does not accept the key, at least for this route."""
+
+
 class RefusedError(ModelError):
     """The server will refuse this request however often it is sent."""
 
@@ -66,6 +82,14 @@ class BadReplyError(ModelError):
         self.thinking = thinking  # how to switch it for the next try
 
 
+class ReservedTokenError(BadReplyError):
+    """Some builds of Gemma 4 write nothing but reserved tokens while thinking is off."""
+
+    def __init__(self) -> None:
+        cure = "Update the server, or choose another build of the model."
+        super().__init__("The model wrote reserved tokens in place of an answer.", cure=cure, thinking=True)
+
+
 def _any_of(*phrases: str) -> re.Pattern[str]:
     return re.compile("|".join(phrases), re.IGNORECASE)
 
@@ -83,13 +107,14 @@ _OVERFLOW = _any_of(
     "prompt (is )?too long",
     "request (payload size exceeds|too large)",
 )
-_WINDOW = re.compile(r"context (?:size \(|length is |length of only )(\d{3,9})\b")
+_WINDOW = re.compile(r"(?:context (?:size \(|length is |length of only )|\(TPM\): Limit )(\d{3,9})\b")
 _TEMPLATE = _any_of(
     "jinja",
     "roles must alternate",
     "parser for this template",
     "template: ",
     "does not support tools",
+    "no endpoints found that support tool use",
     "enable-auto-tool-choice",
     "system role not supported",
     "(function calling|developer instruction) is not enabled",
@@ -100,6 +125,7 @@ _SCHEMA = _any_of(
 _UNPARSED_CALL = _any_of("error parsing tool call", "failed to parse input at pos")
 _IMAGE = _any_of("image", "multimodal")
 _BAD_KEY = _any_of("api key not valid", "api key expired")
+_TOKEN_QUOTA = re.compile(r"input_token_count, limit: (\d+)")
 
 _BUSY_STATUSES = {408, 429, 502, 503, 504, 529}
 _BUSY_STATUSES_WHEN_HOSTED = {499, 500}
@@ -111,6 +137,8 @@ def classify(provider: Provider, status: int, body: Any, retry_after: float | No
     """The error for a server's complaint: `body` is its JSON, or its text."""
     error = _error_object(body)
     said = " ".join(str(error.get("message") or json.dumps(error)).split())
+    if isinstance(metadata := error.get("metadata"), dict) and metadata.get("raw"):
+        said += f": {' '.join(str(metadata['raw']).split())}"  # OpenRouter's quote of the host behind it
     if status == 200 and isinstance(error.get("code"), int):
         status = error["code"]
     quoted = said if len(said) <= 400 else f"{said[:150]} … {said[-250:]}"
@@ -119,9 +147,20 @@ def classify(provider: Provider, status: int, body: Any, retry_after: float | No
     if status == 413 or _OVERFLOW.search(f"{said} {error.get('code')}"):
         return _overflow(message, said)
     if status == 401 or _BAD_KEY.search(said):
-        return ModelError(f"{message} Check {' or '.join(provider.key_variables) or 'its access rules'}.")
+        return BadKeyError(f"{message} Check {' or '.join(provider.key_variables) or 'its access rules'}.")
+    if status == 402 or "insufficient_quota" in (error.get("code"), error.get("type")):
+        return ModelError(f"{message} Waiting will not help: add credit, or choose another model.")
     if status in _BUSY_STATUSES or (provider.hosted and status in _BUSY_STATUSES_WHEN_HOSTED):
         return _busy(provider, message, said, error.get("details"), retry_after)
+    if refusal := _known_refusal(status, message, said):
+        return refusal
+    # It may be a host, whose 500 passes, or a local server, which gives one for an image.
+    if provider.is_generic and status >= 500 and not _IMAGE.search(said):
+        return ServerError(message, retry_after)
+    return RefusedError(f"{message}{_cure(error, said)}", said)
+
+
+def _known_refusal(status: int, message: str, said: str) -> ModelError | None:
     if _UNPARSED_CALL.search(said):
         return BadReplyError(message, SMALLER_CALL, "Try tool_mode json.")
     if _SCHEMA.search(said):
@@ -132,7 +171,7 @@ def classify(provider: Provider, status: int, body: Any, retry_after: float | No
         )
     if status in (404, 405, 501):
         return NotFoundError(f"{message} Check the model's name and base_url.", said)
-    return RefusedError(f"{message}{_cure(error, said)}", said)
+    return None
 
 
 def _error_object(body: Any) -> dict[str, Any]:
@@ -152,8 +191,13 @@ def _overflow(message: str, said: str) -> ContextOverflowError:
 
 def _busy(provider: Provider, message: str, said: str, details: Any, delay: float | None) -> ModelError:
     details = json.dumps(details)
-    if "PerDay" in details or re.search(r"limit: 0\b", said):
-        # Such an answer names a delay too, after which it fails again.
+    # These two name a delay too, after which they fail again.
+    if re.search(r"limit: 0\b", said):
+        return ModelError(
+            f"{provider.title} gives this key no quota for this model, and waiting will not help. "
+            "Enable billing for the key's project, or choose another model."
+        )
+    if "PerDay" in details or "free-models-per-day" in said:
         return ModelError(
             f"{provider.title} has no quota left today for this model. The conversation is kept: "
             "go on tomorrow, enable billing, or choose another model."
@@ -161,7 +205,10 @@ def _busy(provider: Provider, message: str, said: str, details: Any, delay: floa
     if "loading model" in said.lower():
         return LoadingError(f"{provider.title} is loading the model")
     told = re.search(r'"retryDelay": "(\d+(?:\.\d+)?)s"', details)
-    return BusyError(message, float(told[1]) if told else delay)
+    delay = float(told[1]) if told else delay
+    if quota := _TOKEN_QUOTA.search(said):
+        return TokenQuotaError(message, delay, int(quota[1]))
+    return BusyError(message, delay)
 
 
 def _cure(error: dict[str, Any], said: str) -> str:

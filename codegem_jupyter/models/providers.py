@@ -2,11 +2,14 @@
 
 import ipaddress
 import os
+import re
 from dataclasses import dataclass, replace
 from typing import Literal
 from urllib.parse import urlsplit
 
 from codegem_jupyter.errors import ModelError, unknown
+
+_API_VERSION = re.compile(r"/v\d+((alpha|beta)\d*)?$")
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,7 @@ class Provider:
     reasoning_field: str = ""  # where it expects the thinking of earlier replies
     grammars: bool = False  # it can hold a reply to a grammar
     truncates: bool = False  # some of its versions shorten a long prompt without a word
-    listing: Literal["standard", "llamacpp", "lmstudio"] = "standard"  # where it describes its models
+    listing: Literal["standard", "llamacpp", "lmstudio", "docker"] = "standard"  # how it describes models
     lists_all: bool = False  # it answers to no name that it does not list
     ignores_thinking: bool = False
     is_generic: bool = False  # it may be anyone's, so only the standard's fields are sent
@@ -46,6 +49,11 @@ class Provider:
             example = next(iter(self.addresses), "http://127.0.0.1:8000/v1")
             raise ModelError(f"{origin} is not an HTTP address. It should look like {example}.") from None
 
+    def query(self, base_url: str = "") -> str:
+        """What the address has after its `?`, such as Azure's `api-version`. Every request carries it."""
+        address = base_url or _first_set(self.address_variables)[1]
+        return address.strip(" \"'").partition("#")[0].partition("?")[2]
+
     def _complete(self, address: str) -> str:
         """A URL from what may be a bare host, a bare port, or an address to listen on."""
         usual = urlsplit(next(iter(self.addresses), "http://host/v1"))
@@ -62,7 +70,10 @@ class Provider:
         port = url.port or (None if has_scheme else usual.port)
         login = "".join(url.netloc.rpartition("@")[:2])
         authority = (f"[{host}]" if ":" in host else host) + (f":{port}" if port else "")
-        return f"{url.scheme}://{login}{authority}{url.path.rstrip('/') or usual.path}"
+        path = url.path.rstrip("/").removesuffix("/chat/completions")  # consoles show the whole route
+        if self.protocol in ("gemini", "vertex") and not _API_VERSION.search(path):
+            path += usual.path  # as Google's SDK does
+        return f"{url.scheme}://{login}{authority}{path or usual.path}"
 
 
 _TABLE = (
@@ -112,6 +123,7 @@ _TABLE = (
         ("MODEL_RUNNER_HOST",),
         (),
         "Turn it on with `docker desktop enable model-runner --tcp 12434`.",
+        listing="docker",
         thinking_switch=True,
         reasoning_field="reasoning_content",
     ),

@@ -1,10 +1,11 @@
 """A model behind a server: discovery, tool modes and recovery, the same for every protocol."""
 
+import asyncio
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from codegem_jupyter.errors import ModelError, unknown
-from codegem_jupyter.events import Emit, Event, Notice, Retrying, TextDelta
+from codegem_jupyter.errors import ContextOverflowError, ModelError, unknown
+from codegem_jupyter.events import Emit, Event, Notice, Progress, Retrying, TextDelta, ThinkingDelta
 from codegem_jupyter.messages import Image, Reply, Request, Usage, UserMessage
 from codegem_jupyter.models import errors
 from codegem_jupyter.models.base import Capabilities, Model
@@ -24,6 +25,7 @@ from codegem_jupyter.models.replies.validate import REPAIRS
 from codegem_jupyter.models.retry import Backoff
 from codegem_jupyter.settings import Settings, ToolMode
 
+QUIET_SECONDS = 2  # that a server may take to describe a model, before the user is told
 RETRY_TEMPERATURE = 0.9
 FIRST_TRY_MIN_P = 0.4  # in code, a token far less likely than the best is mostly a mistake
 
@@ -35,6 +37,7 @@ class Tries:
     thinking: bool
     advice: str = ""
     repairs: int = 0
+    quota_waits: int = 0
     spent: Usage = field(default_factory=Usage)
     backoff: Backoff = field(default_factory=Backoff)
 
@@ -48,6 +51,7 @@ class ServedModel(Model):
         self._settings = settings
         self._started = False
         self._constrains = True  # whether the server can hold a reply to a schema
+        self._must_think = False
         self._refused_images: frozenset[Image] = frozenset()
         self._hints = Hints(client.provider)
         self._check_location()
@@ -55,10 +59,15 @@ class ServedModel(Model):
     async def start(self, emit: Emit) -> None:
         backoff = Backoff()
         while not self._started:
+            waiting = Progress(f"Waiting for {self.name}")
+            telling = asyncio.get_running_loop().call_later(QUIET_SECONDS, emit, waiting)
             try:
                 self._adopt(await self._discover())
             except errors.BusyError as error:
+                telling.cancel()
                 await backoff.wait(error, emit)
+            finally:
+                telling.cancel()
         self._hints.check_thinking(self._info, self._settings.thinking, emit)
 
     async def complete(self, request: Request, emit: Emit) -> Reply:
@@ -108,7 +117,8 @@ class ServedModel(Model):
 
     async def _check_name(self, name: str) -> None:
         """Raise if the server lists its models, and this one is not among them."""
-        with suppress(errors.RefusedError), self._client.connection.understood():
+        unlisted = (errors.RefusedError, errors.BadKeyError, errors.ServerError)
+        with suppress(*unlisted), self._client.connection.understood():
             names = [info.name for info in await self._client.models()]
             if name not in names:
                 raise ModelError(f"{unknown('model', name, names)} {self._client.how_to_add(name)}") from None
@@ -130,6 +140,8 @@ class ServedModel(Model):
             raise ModelError(f"local_only is on, and {self.name} runs in a cloud. Choose a local model.")
 
     def _thinks(self) -> bool:
+        if self._must_think:
+            return True
         if self._settings.thinking == "auto":
             return self.capabilities.thinking and self._tool_mode == "native" and not self._info.gemma
         return self._settings.thinking != "off" and self._info.thinking is not False
@@ -144,6 +156,7 @@ class ServedModel(Model):
         def show(event: Event) -> None:
             nonlocal visible
             visible = reader() if isinstance(event, Retrying) else visible
+            validate.check_reserved_tokens(draft.thinking if isinstance(event, ThinkingDelta) else draft.text)
             if not isinstance(event, TextDelta):
                 emit(event)
             elif text := visible.feed(event.text):
@@ -193,6 +206,9 @@ class ServedModel(Model):
     async def _recover(self, error: ModelError, request: Request, tries: Tries, emit: Emit) -> None:
         """Prepare the next try, or raise."""
         match error:
+            case errors.TokenQuotaError():
+                self._fit_quota(error, request, tries, emit)
+                await tries.backoff.wait(error, emit)
             case errors.BusyError():
                 await tries.backoff.wait(error, emit)
             case errors.BadReplyError():
@@ -214,8 +230,23 @@ class ServedModel(Model):
             case errors.NotFoundError():
                 await self._check_name(self._info.name)
                 raise error
+            case errors.RefusedError() if change := self._client.adapt(error):
+                emit(change)
             case _:
                 raise error
+
+    def _fit_quota(self, error: errors.TokenQuotaError, request: Request, tries: Tries, emit: Emit) -> None:
+        """Narrow the window to the quota, and raise if the request is too long for waiting to help."""
+        quota = f"The key's quota is {error.limit:,} input tokens a minute"
+        window = error.limit + min(self.capabilities.output, error.limit // 3)  # the reply does not count
+        if window < self.capabilities.context:
+            self._adopt(replace(self._info, context=window))
+            emit(Notice(f"{quota}, so the conversation is kept shorter than that."))
+        # The estimate is low, so a request that is still refused after two waits may be too long after all.
+        fits = error.limit if tries.quota_waits < 2 else error.limit // 4
+        if validate.estimate_tokens(request.messages) > fits:
+            raise ContextOverflowError(f"{quota}. Shorten the prompt, or choose another model.")
+        tries.quota_waits += 1
 
     def _images_sent(self, request: Request) -> set[Image]:
         images = {image for it in request.messages if not isinstance(it, Reply) for image in it.images}
@@ -224,7 +255,10 @@ class ServedModel(Model):
     def _repair(self, error: errors.BadReplyError, tries: Tries) -> Retrying:
         if tries.repairs == REPAIRS:
             raise errors.BadReplyError(f"{error} It was asked {REPAIRS + 1} times. {error.cure}") from None
-        if error.thinking is False or (error.thinking and self.capabilities.thinking and not tries.repairs):
+        if isinstance(error, errors.ReservedTokenError) and self.capabilities.thinking:
+            # For later requests too: each switch makes the server read the whole prompt again.
+            tries.thinking = self._must_think = True
+        elif error.thinking is False or (error.thinking and self.capabilities.thinking and not tries.repairs):
             tries.thinking = error.thinking
         tries.repairs += 1
         tries.advice = error.advice

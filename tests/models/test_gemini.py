@@ -230,11 +230,6 @@ async def test_a_thinking_level_is_sent_only_if_chosen(fake_gemini, talk_to, thi
     assert (config.get("thinkingLevel"), config["includeThoughts"]) == (level, True)
 
 
-async def test_a_refused_level_names_the_setting(fake_gemini, talk_to):
-    with pytest.raises(ModelError, match=r"MINIMAL is not supported.*setting `thinking`"):
-        await talk_to(fake_gemini, thinking="minimal").ask("Hi")
-
-
 async def test_a_quota_for_the_minute_is_waited_out(fake_gemini, talk_to):
     fake_gemini.play(quota("GenerateRequestsPerMinutePerProjectPerModel-FreeTier"), "Hello.")
     talk = talk_to(fake_gemini)
@@ -243,12 +238,12 @@ async def test_a_quota_for_the_minute_is_waited_out(fake_gemini, talk_to):
 
 
 @pytest.mark.parametrize(
-    "refusal",
-    [quota("GenerateRequestsPerDayPerProjectPerModel-FreeTier"), quota("PerMinute", "limit: 0, model")],
+    ("message", "advice"),
+    [("limit: 20, model", "go on tomorrow"), ("limit: 0, model", "waiting will not help")],
 )
-async def test_a_daily_quota_stops_at_once(fake_gemini, talk_to, refusal):
-    fake_gemini.play(refusal, "Unused.")
-    with pytest.raises(ModelError, match="no quota left today"):
+async def test_a_daily_quota_or_none_stops_at_once(fake_gemini, talk_to, message, advice):
+    fake_gemini.play(quota("GenerateRequestsPerDayPerProjectPerModel-FreeTier", message), "Unused.")
+    with pytest.raises(ModelError, match=advice):
         await talk_to(fake_gemini).ask("Hi")
 
 

@@ -25,7 +25,9 @@ async def test_the_window_is_always_named(fake_ollama, talk_to, trained, setting
     ("model", "thinking", "sent"),
     [
         ("gemma4:e4b", "auto", False),
-        ("gemma4:e4b", "high", True),
+        ("gemma4:e4b", "on", True),
+        ("gpt-oss", "minimal", "low"),
+        ("gpt-oss", "medium", "medium"),
         ("qwen", "auto", True),
         ("qwen", "off", False),
     ],
@@ -36,7 +38,7 @@ async def test_thinking_is_explicit_and_off_for_gemma_unless_asked(
     fake_ollama.model = model
     fake_ollama.play("Hello.")
     await talk_to(fake_ollama, thinking=thinking).ask("Hi")
-    assert fake_ollama.requests[0]["think"] is sent
+    assert fake_ollama.requests[0]["think"] == sent
 
 
 async def test_an_old_server_that_shortens_the_prompt_is_found_out(fake_ollama, talk_to):

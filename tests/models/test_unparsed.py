@@ -20,6 +20,9 @@ LS = [("bash", {"command": "ls"})]
         'call:bash{command:<|"|>ls<|"|>}',
         '<tool_call>\n{"name": "bash", "arguments": {"command": "ls"}}\n</tool_call>\n',
         '{"name": "bash", "parameters": {"command": "ls"}}',
+        "<function=bash>\n<parameter=command>\nls\n</parameter>\n</function>\n</tool_call>",
+        "<tool_call>\n<function=bash><parameter=command>ls</parameter></function>\n</tool_call>",
+        '<function=bash>{"command": "ls"}</function>',
     ],
 )
 async def test_a_complete_trailing_call_is_recovered_and_its_markup_hidden(fake, talk_to, leak):
@@ -27,7 +30,7 @@ async def test_a_complete_trailing_call_is_recovered_and_its_markup_hidden(fake,
     talk = talk_to(fake)
     reply = await talk.ask("Go")
     assert (reply.text, spelled(reply)) == ("Let me look.", LS)
-    assert "tool_call" not in talk.streamed
+    assert "<" not in talk.streamed or leak.startswith("call:")
     await talk.answer("a.py")
     assert fake.rejections == []
 
@@ -40,6 +43,9 @@ async def test_a_complete_trailing_call_is_recovered_and_its_markup_hidden(fake,
         "<|tool_call>call:bash{timeout:5}<tool_call|>",
         '<|tool_call>call:bash{command:"ls",shell:"zsh"}<tool_call|>',
         '<|tool_call>call:bash{command:"ls"}<tool_call|> would list them.',
+        "<function=bash>\n<parameter=command>\nrm -r build\n</parameter>",
+        "<function=bash><parameter=command>ls<parameter=timeout>5</parameter></function>",
+        "<function=fly><parameter=to>Rome</parameter></function>",
         'You could send call:bash{command:"ls"}',
         '```\n<|tool_call>call:bash{command:"ls"}<tool_call|>',
         say("", thinking='Next: <|tool_call>call:bash{command:"ls"}<tool_call|>'),
@@ -76,6 +82,38 @@ async def test_leaked_thinking_is_filed_as_thinking(fake_openai, talk_to):
     talk = talk_to(fake_openai)
     reply = await talk.ask("Rows?")
     assert (reply.thinking, reply.text, talk.streamed) == ("Count.", "Twelve rows.", "Twelve rows.")
+
+
+def test_a_tagged_value_keeps_its_own_lines_and_indentation():
+    command = "  if a < b:\n    print('</b>')\n"
+    leak = f"<function=bash>\n<parameter=command>\n{command}\n</parameter>\n</function>\n"
+    assert [call.arguments for call in unparsed.parse_calls(leak * 2, TOOLS)] == [{"command": command}] * 2
+
+
+@pytest.mark.parametrize("field", ["content", "reasoning_content"])
+async def test_a_run_of_reserved_tokens_is_cut_short_and_turns_thinking_on(fake_openai, talk_to, field):
+    fake_openai.play(sse(*[delta(**{field: "<unused49>"})] * 8, then="hang"), "Twelve.", "Welcome.")
+    talk = talk_to(fake_openai)
+    assert (await talk.ask("Rows?")).text == "Twelve."
+    assert fake_openai.client_left.wait(30)
+    await talk.ask("Thanks")
+    assert [it["chat_template_kwargs"]["enable_thinking"] for it in fake_openai.requests] == [
+        False,
+        True,
+        True,
+    ]
+
+
+@pytest.mark.parametrize("count", [2, 5000])
+async def test_reserved_tokens_are_never_the_answer(fake, talk_to, count):
+    fake.play(*["<unused49>" * count] * 4)
+    with pytest.raises(ModelError, match=r"reserved tokens.*Update the server"):
+        await talk_to(fake).ask("Rows?")
+
+
+async def test_an_answer_may_list_reserved_tokens(fake_openai, talk_to):
+    fake_openai.play(listing := "\n".join(f"<unused{number}>" for number in range(99)))
+    assert (await talk_to(fake_openai).ask("Which are free?")).text == listing
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -20,11 +20,17 @@ def chunk(*parts, usage=None, **candidate):
     return {"candidates": [content | candidate], **({"usageMetadata": usage} if usage else {})}
 
 
+def quota_message(limit):
+    metric = "generativelanguage.googleapis.com/generate_content_free_tier_input_token_count"
+    return f"* Quota exceeded for metric: {metric}, limit: {limit}, model: gemma"
+
+
 class FakeGemini(FakeModelServer):
     provider, model, base_path = "gemini", "gemini-4-hydrogen", "/v1beta"
     context, output = 1_048_576, 65_536
     levels = ("LOW", "MEDIUM", "HIGH", "XHIGH")
     call_ids = nested_images = True
+    minute_quota = 0  # of input tokens
     token = ""  # an OAuth token to accept in place of the key
 
     def __init__(self):
@@ -54,8 +60,8 @@ class FakeGemini(FakeModelServer):
         config = body.get("generationConfig", {})
         thinking = config.get("thinkingConfig", {})
         require("thinkingBudget" not in thinking, "Thinking budget is not supported for this model.")
-        level = thinking.get("thinkingLevel", self.levels[0])
-        require(level in self.levels, f"Thinking level {level} is not supported for this model.")
+        level, levels = thinking.get("thinkingLevel"), ("MINIMAL", "HIGH") if "gemma" in name else self.levels
+        require(not level or level in levels, f"Thinking level {level} is not supported for this model.")
         if name.startswith("gemma-3"):
             require("systemInstruction" not in body, f"Developer instruction is not enabled for {name}")
             require("tools" not in body, f"Function calling is not enabled for {name}")
@@ -66,6 +72,8 @@ class FakeGemini(FakeModelServer):
                 require("parameters" not in declaration, 'Unknown name "additionalProperties" at parameters')
         fits = len(received.content) // 4 <= self.context
         require(fits, f"The input token count exceeds the maximum number of tokens allowed ({self.context}).")
+        fits = not self.minute_quota or len(received.content) // 4 <= self.minute_quota
+        require(fits, quota_message(self.minute_quota), 429)
         self._check_contents(body["contents"], name)
 
     def render(self, reply, body, prompt_tokens):
@@ -93,7 +101,12 @@ class FakeGemini(FakeModelServer):
         return self.signed[signature][1]
 
     def refusal(self, message, status):
-        return whole([{"error": {"code": status, "message": message, "status": "INVALID_ARGUMENT"}}], status)
+        error = {"code": status, "message": message, "status": "INVALID_ARGUMENT"}
+        if status == 429:
+            violation = {"quotaId": "GenerateContentInputTokensPerModelPerMinute-FreeTier"}
+            details = [{"violations": [violation]}, {"retryDelay": "0.01s"}]
+            error |= {"status": "RESOURCE_EXHAUSTED", "details": details}
+        return whole([{"error": error}], status)
 
     def _check_key(self, received):
         has_token = self.token and received.headers.get("authorization") == f"Bearer {self.token}"

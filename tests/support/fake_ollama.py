@@ -27,6 +27,7 @@ def done(reason="stop", prompt=100, output=10):
 class FakeOllama(FakeModelServer):
     provider, model = "ollama", "gemma4:e4b"
     context, tools, thinking, vision = 131072, True, True, True
+    levels = ("low", "medium", "high", "max")
 
     def __init__(self):
         super().__init__()
@@ -52,6 +53,8 @@ class FakeOllama(FakeModelServer):
         require(name == self.model or name in self.others, f"model '{name}' not found", 404)
         require(self.tools or "tools" not in body, f"{name} does not support tools")
         require(self.thinking or not body.get("think"), f'"{name}" does not support thinking')
+        think = body.get("think", True)
+        require(isinstance(think, bool) or think in self.levels, f'invalid think value: "{think}"')
         # The real one would go on without a word, having dropped a part of the prompt.
         require(body.get("truncate") is False and body.get("shift") is False, "truncation is left on")
         fits = len(received.content) // 4 <= min(body["options"].get("num_ctx", 4096), self.context)

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import time
 
 import pytest
 
@@ -25,6 +26,8 @@ class FakeOpenAI(FakeModelServer):
     provider, model, base_path = "llamacpp", "gemma4:12b", "/v1"
     context, tools, vision, key = 32768, True, True, ""
     alternating = False  # a template like Gemma 3's
+    fields = FIELDS
+    loading_seconds = 0  # for which a router keeps its description back
 
     def __init__(self):
         super().__init__()
@@ -38,6 +41,7 @@ class FakeOpenAI(FakeModelServer):
         if received.path == f"{self.base_path}/models":
             return {"object": "list", "data": [{"id": self.model, "object": "model"}]}
         require(received.path.startswith("/props"), "File Not Found", 404)
+        time.sleep(self.loading_seconds)
         return {
             "default_generation_settings": {"n_ctx": self.context},
             "chat_template": "{% if enable_thinking %}{% endif %}",
@@ -47,7 +51,7 @@ class FakeOpenAI(FakeModelServer):
 
     def check(self, body, received):
         self._check_key(received)
-        require(body.keys() <= FIELDS, f"Unrecognized request arguments: {body.keys() - FIELDS}")
+        require(body.keys() <= self.fields, f"Unrecognized request arguments: {body.keys() - self.fields}")
         require(body.get("tools") != [], "tools must not be empty")
         require(
             len(received.content) // 4 <= self.context,

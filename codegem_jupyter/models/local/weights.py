@@ -55,7 +55,7 @@ _TABLE = (
     Weights(
         "gemma-4-e4b",
         "google/gemma-4-E4B-it-qat-q4_0-gguf",
-        "main",
+        "4b4a2c1d584be7264f87aac328a1bc739ce81b6c",
         "gemma-4-E4B_q4_0-it.gguf",
         5_154_941_280,
         "676c35070db6dbe52f93e9c864ee0fba4eddea94b9c875d9cb10daff453fbaee",

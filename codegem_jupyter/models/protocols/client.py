@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from codegem_jupyter.events import Emit, TextDelta, ThinkingDelta, discard
+from codegem_jupyter.events import Emit, Notice, Retrying, TextDelta, ThinkingDelta, discard
 from codegem_jupyter.messages import JSONObject, Message, ToolCall, ToolSpec, Usage, UserMessage
 from codegem_jupyter.models.base import Capabilities
+from codegem_jupyter.models.errors import RefusedError
 from codegem_jupyter.models.families import Family, family_of
 from codegem_jupyter.models.gemma import generation
 from codegem_jupyter.models.protocols.connection import Connection
@@ -16,6 +17,7 @@ from codegem_jupyter.settings import Settings, ToolMode
 
 LOCAL_CONTEXT = 32_768
 LOCAL_OUTPUT = 8_192
+HOSTED_OUTPUT = 32_768  # hosts count what a request may write against its quota
 
 
 @dataclass(frozen=True)
@@ -125,13 +127,20 @@ class Client(ABC):
     async def exchange(self, chat: ChatRequest, draft: Draft) -> None:
         """Ask, and fill `draft` with the reply."""
 
+    def adapt(self, error: RefusedError) -> Notice | Retrying | None:
+        """Give up the part of the latest request that `error` is about, and say so; or nothing."""
+        return None
+
     def capabilities(self, model: ModelInfo) -> Capabilities:
         """What to count on: the server's word where it gives one, else what is known of Gemma."""
-        context = min(self.wanted_context, model.context or self.wanted_context)
+        wanted = self.wanted_context
+        if self.provider.is_generic and not self.settings.context:
+            wanted = model.context or wanted  # a host's window takes none of the user's memory
+        context = min(wanted, model.context or wanted)
         tool_mode = self.tool_mode(model)
         return Capabilities(
             context,
-            output=min(LOCAL_OUTPUT, context // 4),
+            output=min(model.output or LOCAL_OUTPUT, HOSTED_OUTPUT, context // 4),
             tool_mode=tool_mode,
             small=model.traits.small or tool_mode == "code",
             thinking=model.gemma >= 4 if model.thinking is None else model.thinking,

@@ -22,9 +22,10 @@ _PATIENT = httpx.Timeout(20 * 60, connect=10)  # a CPU may read a long prompt fo
 
 
 class Connection:
-    def __init__(self, provider: Provider, urls: Sequence[str]) -> None:
+    def __init__(self, provider: Provider, urls: Sequence[str], query: str = "") -> None:
         self.provider = provider
         self.urls = list(urls)  # narrowed to one when a server first answers
+        self.query = query
         self.headers = {"content-type": "application/json"}
         self._has_answered = False
 
@@ -52,6 +53,8 @@ class Connection:
         """A successful GET, or POST of `body`, whose content is still to be read."""
         method, content = ("POST", to_json(body).encode(errors="replace")) if body else ("GET", None)
         timeout, response = _PATIENT if slow else _QUICK, None
+        if self.query:
+            path += f"{'&' if '?' in path else '?'}{self.query}"
         for url in self.urls:
             request = self._client.build_request(
                 method, url + path, content=content, headers=self.headers, timeout=timeout

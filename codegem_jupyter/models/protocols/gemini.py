@@ -6,7 +6,7 @@ from dataclasses import replace
 from urllib.parse import quote
 
 from codegem_jupyter.errors import ModelError
-from codegem_jupyter.events import Retrying
+from codegem_jupyter.events import Notice, Retrying
 from codegem_jupyter.messages import JSONObject
 from codegem_jupyter.models import gemma
 from codegem_jupyter.models.base import Capabilities
@@ -28,7 +28,10 @@ LONG_OUTPUT = 262_144
 
 _NOT_FOR_CODE = re.compile("tts|image|banana|live|audio|transcribe|embedding|robotics|omni|computer-use")
 _SAMPLING = {"temperature": "temperature", "top_p": "topP", "top_k": "topK", "seed": "seed"}
-_LEVELS = {"off": "MINIMAL", "on": "HIGH"}
+_LEVELS = {"auto": "", "off": "MINIMAL", "on": "HIGH"}
+# Each model takes other levels, and its description does not say which.
+_NEXT_BEST = {"MINIMAL": "LOW", "MEDIUM": "HIGH", "XHIGH": "HIGH"}
+_LEVEL_REFUSED = re.compile(r"thinking[ _]?level", re.IGNORECASE)
 
 # What the service says when it refuses a part of the dialect.
 _REFUSALS = {
@@ -42,6 +45,7 @@ class GeminiClient(Client):
     def __init__(self, connection: Connection, settings: Settings) -> None:
         super().__init__(connection, settings)
         self._refused: dict[str, bool] = {}
+        self._level = _LEVELS.get(settings.thinking, settings.thinking.upper())
 
     def authorize(self, key: str) -> None:
         if not key:
@@ -86,7 +90,7 @@ class GeminiClient(Client):
                 path = f"{await self._resource(chat.model.name)}:streamGenerateContent?alt=sse"
                 await assembly.read(self.connection.values(await self.connection.send(path, body, slow=True)))
             except RefusedError as error:
-                self._adapt(error)
+                self._simplify(error)
                 draft.emit(
                     Retrying("Gemini refused the form of the history; it goes again in a plainer one.")
                 )
@@ -101,6 +105,13 @@ class GeminiClient(Client):
                 if assembly.token == resumed_from or not _continues(assembly, fields, chat):
                     return assembly.finish()
 
+    def adapt(self, error: RefusedError) -> Notice | None:
+        if not (self._level and _LEVEL_REFUSED.search(error.said)):
+            return None
+        refused, self._level = self._level, _NEXT_BEST.get(self._level, "")
+        instead = self._level.lower() or "its default"
+        return Notice(f"This model has no thinking level {refused.lower()}, so it uses {instead}.")
+
     async def _resource(self, name: str) -> str:
         return f"/models/{quote(name.removeprefix('models/'), safe='')}"
 
@@ -113,7 +124,7 @@ class GeminiClient(Client):
             items += page.get(key, ())
         return items
 
-    def _adapt(self, error: RefusedError) -> None:
+    def _simplify(self, error: RefusedError) -> None:
         """Give up the part of the dialect that `error` is about; or raise it, if that is none."""
         for feature, refusal in _REFUSALS.items():
             if feature not in self._refused and refusal.search(error.said):
@@ -146,8 +157,10 @@ class GeminiClient(Client):
         if not chat.limits.thinking:
             return {}
         config: JSONObject = {"includeThoughts": True} if chat.thinking else {}
-        if (chosen := self.settings.thinking) != "auto":
-            config["thinkingLevel"] = _LEVELS.get(chosen, chosen.upper())
+        if chat.model.gemma and chat.thinking and self.settings.thinking in ("auto", "off"):
+            config["thinkingLevel"] = "HIGH"  # it has failed without
+        elif self._level:
+            config["thinkingLevel"] = self._level
         return config
 
 

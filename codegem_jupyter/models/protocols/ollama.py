@@ -1,17 +1,27 @@
 """Ollama's own protocol. Its OpenAI-compatible route can set neither the context nor truncation."""
 
 import asyncio
+import re
 from contextlib import aclosing
 
+from codegem_jupyter.events import Notice
 from codegem_jupyter.messages import JSONObject, Message, Reply, ToolResult, Usage, UserMessage
 from codegem_jupyter.models.calls import make_call
 from codegem_jupyter.models.errors import SMALLER_CALL, BadReplyError, RefusedError
 from codegem_jupyter.models.protocols.client import ChatRequest, Client, Draft, ModelInfo, function_tools
+from codegem_jupyter.models.protocols.connection import Connection
+from codegem_jupyter.settings import Settings
 
 _LOST_CALL = 48  # tokens
+_LEVELS = {"minimal": "low", "low": "low", "medium": "medium", "high": "high", "xhigh": "max"}
+_LEVEL_REFUSED = re.compile(r"think (value|must be|of type bool)")
 
 
 class OllamaClient(Client):
+    def __init__(self, connection: Connection, settings: Settings) -> None:
+        super().__init__(connection, settings)
+        self._level = _LEVELS.get(settings.thinking, "")
+
     async def models(self) -> list[ModelInfo]:
         listed = (await self.connection.fetch("/api/tags"))["models"] or ()
         described = await asyncio.gather(*map(self._info, listed))
@@ -22,7 +32,7 @@ class OllamaClient(Client):
 
     async def exchange(self, chat: ChatRequest, draft: Draft) -> None:
         system = [{"role": "system", "content": chat.system}] if chat.system else []
-        body = _fields(chat) | {"messages": [*system, *map(_entry, chat.messages)]}
+        body = _fields(chat, self._level) | {"messages": [*system, *map(_entry, chat.messages)]}
         response = await self.connection.send("/api/chat", body, slow=True)
         async with aclosing(self.connection.values(response)) as chunks:
             async for chunk in chunks:
@@ -43,6 +53,12 @@ class OllamaClient(Client):
                 cure="Ollama's log shows the call. Try tool_mode code, or update Ollama.",
                 thinking=True if draft.text else None,
             )
+
+    def adapt(self, error: RefusedError) -> Notice | None:
+        if not (self._level and _LEVEL_REFUSED.search(error.said)):
+            return None
+        refused, self._level = self._level, "high" if self._level == "max" else ""
+        return Notice(f"Ollama refused the thinking level {refused}, so thinking is {self._level or 'on'}.")
 
     def how_to_add(self, name: str = "") -> str:
         return f"Get it with `ollama pull {name}`." if name else "Get one with `ollama pull gemma4:e4b`."
@@ -70,7 +86,7 @@ def _from_show(name: str, shown: JSONObject) -> ModelInfo:
     )
 
 
-def _fields(chat: ChatRequest) -> JSONObject:
+def _fields(chat: ChatRequest, level: str) -> JSONObject:
     options = {
         "num_ctx": chat.limits.context,  # never varied: a change reloads the model
         "num_predict": chat.limits.output,
@@ -78,7 +94,7 @@ def _fields(chat: ChatRequest) -> JSONObject:
     }
     fields: JSONObject = {
         "model": chat.model.name,
-        "think": chat.thinking,  # left out, it means on
+        "think": chat.thinking and (level or True),  # left out, it means on
         "truncate": False,  # or the oldest messages are dropped without a word
         "shift": False,
         "options": {**options, **chat.sampling},

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 
 from codegem_jupyter.errors import ModelError
+from codegem_jupyter.events import Notice, Retrying
 from codegem_jupyter.messages import (
     Image,
     JSONObject,
@@ -17,22 +18,36 @@ from codegem_jupyter.messages import (
     UserMessage,
 )
 from codegem_jupyter.models.calls import make_call
+from codegem_jupyter.models.errors import RefusedError
 from codegem_jupyter.models.protocols import listings
 from codegem_jupyter.models.protocols.client import ChatRequest, Client, Draft, ModelInfo, function_tools
-from codegem_jupyter.models.protocols.connection import to_json
+from codegem_jupyter.models.protocols.connection import Connection, to_json
+from codegem_jupyter.models.protocols.openai_dialect import Dialect
+from codegem_jupyter.models.protocols.openai_extras import CALL_FIELDS, MESSAGE_FIELDS, gather
+from codegem_jupyter.settings import Settings
 
 
 class OpenAIClient(Client):
+    def __init__(self, connection: Connection, settings: Settings) -> None:
+        super().__init__(connection, settings)
+        self._dialect = Dialect()
+
+    def authorize(self, key: str) -> None:
+        super().authorize(key)
+        if key and "api-version=" in self.connection.query:  # Azure
+            self.connection.headers["api-key"] = key
+
     async def models(self) -> list[ModelInfo]:
         return await listings.list_models(self.connection)
 
     async def describe(self, name: str) -> ModelInfo:
-        return await listings.describe(self.connection, name, self.wanted_context)
+        return await listings.describe(self.connection, name, self.settings.context)
 
     async def exchange(self, chat: ChatRequest, draft: Draft) -> None:
         system = [{"role": "system", "content": chat.system}] if chat.system else []
-        body = self._fields(chat) | {"messages": [*system, *self._entries(chat.messages)]}
-        calls = _StreamedCalls()
+        body = self._dialect.fit(self._fields(chat) | {"messages": [*system, *self._entries(chat)]})
+        calls, has_reasoning_content = _StreamedCalls(), False
+        extras: JSONObject = {}
         response = await self.connection.send("/chat/completions", body, slow=True)
         async with aclosing(self.connection.values(response)) as chunks:
             async for chunk in chunks:
@@ -42,10 +57,19 @@ class OpenAIClient(Client):
                     delta = choice.get("delta") or choice.get("message") or {}
                     for fragment in delta.get("tool_calls") or ():
                         calls.add(fragment)
+                    gather(extras, delta, MESSAGE_FIELDS)
+                    has_reasoning_content |= bool(delta.get("reasoning_content"))
                     thinking = delta.get("reasoning_content") or delta.get("reasoning")
                     draft.add(delta.get("content"), thinking)
                     self._note_ending(choice.get("finish_reason"), draft)
         draft.calls = calls.whole()
+        if has_reasoning_content and draft.calls and not self.provider.reasoning_field:
+            extras["reasoning_content"] = "".join(draft.thinking)
+        if extras or any(calls.extras()):
+            draft.native = {"message": extras, "calls": calls.extras()}
+
+    def adapt(self, error: RefusedError) -> Notice | Retrying | None:
+        return self._dialect.adapt(error.said)
 
     def _note_ending(self, reason: str | None, draft: Draft) -> None:
         if reason in ("stop", "tool_calls", "function_call", "eos"):
@@ -78,16 +102,16 @@ class OpenAIClient(Client):
             fields["response_format"] = {"type": "json_schema", "json_schema": schema}
         return fields
 
-    def _entries(self, messages: Sequence[Message]) -> Iterator[JSONObject]:
-        for _, run in groupby(messages, type):
+    def _entries(self, chat: ChatRequest) -> Iterator[JSONObject]:
+        for _, run in groupby(chat.messages, type):
             pictured: list[Image] = []
             for message in run:
-                yield self._entry(message)
+                yield self._entry(message, f"{self.provider.name}/{chat.model.name}")
                 pictured += message.images if isinstance(message, ToolResult) else ()
             if pictured:  # few servers take images in a tool message, and nothing may come between those
                 yield _user_entry("The images from those tool results:", pictured)
 
-    def _entry(self, message: Message) -> JSONObject:
+    def _entry(self, message: Message, model: str) -> JSONObject:
         match message:
             case UserMessage():
                 return _user_entry(message.text, message.images)
@@ -99,7 +123,14 @@ class OpenAIClient(Client):
                     entry["tool_calls"] = [_call_entry(call) for call in message.calls]
                 if message.calls and message.thinking and self.provider.reasoning_field:
                     entry[self.provider.reasoning_field] = message.thinking
-                return entry
+                is_own = message.model == model and isinstance(message.native, dict)
+                return _with_extras(entry, message.native) if is_own else entry
+
+
+def _with_extras(entry: JSONObject, native: JSONObject) -> JSONObject:
+    for call, extras in zip(entry.get("tool_calls", ()), native["calls"], strict=False):
+        call |= extras
+    return entry | dict(native["message"])
 
 
 def _user_entry(text: str, images: Sequence[Image]) -> JSONObject:
@@ -133,6 +164,7 @@ class _PartialCall:
     index: int | None
     name: str = ""
     pieces: list[str] = field(default_factory=list)
+    extras: JSONObject = field(default_factory=dict)
 
     def whole(self) -> ToolCall:
         return make_call(self.name, "".join(self.pieces), self.id)
@@ -153,6 +185,7 @@ class _StreamedCalls:
         if call is None or (opens_call and call.pieces and not call.whole().defect):
             call = _PartialCall(fragment.get("id"), fragment.get("index"))
             self._calls.append(call)
+        gather(call.extras, fragment, CALL_FIELDS)
         if name != call.name:
             call.name += name
         if arguments:
@@ -160,6 +193,9 @@ class _StreamedCalls:
 
     def whole(self) -> list[ToolCall]:
         return [call.whole() for call in self._calls]
+
+    def extras(self) -> list[JSONObject]:
+        return [call.extras for call in self._calls]
 
     def _continued_by(self, fragment: JSONObject) -> _PartialCall | None:
         call_id, index = fragment.get("id"), fragment.get("index")

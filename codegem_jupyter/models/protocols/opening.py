@@ -27,5 +27,6 @@ def open_client(provider: Provider, settings: Settings) -> Client:
         )
     # Each protocol is imported on first use.
     module = import_module(f"{__package__}.{provider.protocol}")
-    client: Client = getattr(module, _CLIENTS[provider.protocol])(Connection(provider, urls), settings)
+    connection = Connection(provider, urls, provider.query(settings.base_url))
+    client: Client = getattr(module, _CLIENTS[provider.protocol])(connection, settings)
     return client

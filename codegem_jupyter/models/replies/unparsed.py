@@ -8,15 +8,19 @@ from typing import Any
 from codegem_jupyter.messages import ToolCall, ToolSpec
 from codegem_jupyter.models.calls import make_call
 
-_MARKERS = ("<|tool_call>", "<tool_call>", "<|channel>", "<think>")
+_MARKERS = ("<|tool_call>", "<tool_call>", "<function=", "<|channel>", "<think>")
 _THOUGHT_END = re.compile(r"<channel\|>|</think>")
 _THOUGHT = re.compile(r"\s*(?:<\|channel>thought\b|<think>)(.*?)(?:<channel\|>|</think>|\Z)", re.DOTALL)
 _CALL_START = re.compile(
     r"<\|?tool_call>\s*(?:call\b|[{<]|\Z)"
+    r"|<function=[\w.-]+>"
     r"|\bcall:(?P<bare>[\w.-]+)\{"
     r'|\{\s*"name"\s*:\s*"(?P<json>[\w.-]+)"\s*,\s*"(?:arg|param)'
 )
-_OPENING = re.compile(r"\s*(?:<\|?tool_call>\s*)?(?:call:([\w.-]+))?")
+_OPENING = re.compile(r"\s*(?:<\|?tool_call>\s*)?(?:call:(?P<gemma>[\w.-]+)|<function=(?P<tag>[\w.-]+)>\s*)?")
+# Qwen puts each value on lines of its own.
+_PARAMETER = re.compile(r"<parameter=([\w.-]+)>\n?((?:(?!<parameter=).)*?)\n?</parameter>\s*", re.DOTALL)
+_FUNCTION_END = re.compile(r"\s*</function>")
 _CLOSING = re.compile(r"\s*(?:<tool_call\|>|</tool_call>)?\s*(?:<\|tool_response>|<turn\|>|<eos>)?\s*")
 # Gemma's arguments are JSON but for bare keys and its own quotes.
 _TOKEN = re.compile(
@@ -63,12 +67,23 @@ def parse_calls(text: str, tools: Sequence[ToolSpec]) -> list[ToolCall]:
 
 def _parse_call(text: str, at: int) -> tuple[ToolCall, int]:
     opening = _match(_OPENING, text, at)
-    value, at = _parse_object(text, opening.end())
-    if opening[1]:
-        call = make_call(opening[1], value)
+    has_tags = opening["tag"] and not text.startswith("{", opening.end())
+    value, at = (_parse_parameters if has_tags else _parse_object)(text, opening.end())
+    if opening["tag"]:
+        at = _match(_FUNCTION_END, text, at).end()
+    if name := opening["gemma"] or opening["tag"]:
+        call = make_call(name, value)
     else:
         call = make_call(str(value.get("name")), value.get("arguments", value.get("parameters")))
     return call, _match(_CLOSING, text, at).end()
+
+
+def _parse_parameters(text: str, at: int) -> tuple[Any, int]:
+    """All values are text. A tool converts those that it declares otherwise."""
+    values = {}
+    while found := _PARAMETER.match(text, at):
+        values[found[1]], at = found[2], found.end()
+    return values, at
 
 
 def _parse_object(text: str, at: int) -> tuple[Any, int]:

@@ -1,5 +1,6 @@
 """Deciding whether what a server sent is a reply to act on, and if not, what might repair it."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -7,7 +8,7 @@ from codegem_jupyter.errors import ContextOverflowError
 from codegem_jupyter.messages import Message, Reply, Request, ToolCall, ToolSpec
 from codegem_jupyter.models import gemma
 from codegem_jupyter.models.calls import new_call_id
-from codegem_jupyter.models.errors import BadReplyError, BusyError
+from codegem_jupyter.models.errors import BadReplyError, BusyError, ReservedTokenError
 from codegem_jupyter.models.protocols.client import ChatRequest, Draft
 from codegem_jupyter.models.replies import code_tools, json_tools, unparsed
 from codegem_jupyter.models.replies.prepare import map_strings
@@ -17,6 +18,10 @@ REPAIRS = 3
 
 _SLACK = 16  # tokens of markup, which servers count but do not show
 _LOOP_WINDOW, _LOOP_LENGTH, _LOOPS = 1_000, 160, 4  # in deltas, characters and times
+# An answer may well name some of Gemma's reserved tokens, or list them.
+_RESERVED_RUN = re.compile(r"(<unused\d+>)(?:\s*\1){7}|(?:<unused\d+>){16}")
+_ONLY_RESERVED = re.compile(r"\s*(<unused\d+>)(?:\s*\1)+\s*")
+_RESERVED_WINDOW = 100  # deltas
 _REAL_CALL = "A tool call written as text or in your thinking does not run. Make the call itself, or answer."
 _FORMAT_CURE = "Try tool_mode code, or update the server."
 
@@ -30,6 +35,8 @@ def reply_from(draft: Draft, chat: ChatRequest, request: Request, *, repairs: in
     thinking = "".join(draft.thinking) + leaked_thinking
     reply = Reply(text, tuple(draft.calls), thinking, draft.usage, draft.context_tokens, native=draft.native)
 
+    if _ONLY_RESERVED.fullmatch(text) and not reply.calls:
+        raise ReservedTokenError
     if draft.ending == "length":
         in_block = tool_mode == "code" and code_tools.is_in_block(text)
         in_call = in_block or tool_mode == "json" or draft.unseen_tokens > _SLACK
@@ -52,6 +59,12 @@ def check_looping(draft: Draft) -> None:
     text = "".join(draft.text[-_LOOP_WINDOW:])
     if len(ending := text[-_LOOP_LENGTH:]) == _LOOP_LENGTH and text.count(ending) >= _LOOPS:
         raise BadReplyError("The model kept repeating itself.", "Keep it short.")
+
+
+def check_reserved_tokens(deltas: Sequence[str]) -> None:
+    """Once they have begun, they go on to the limit."""
+    if deltas and ">" in deltas[-1] and _RESERVED_RUN.search("".join(deltas[-_RESERVED_WINDOW:])):
+        raise ReservedTokenError
 
 
 def estimate_tokens(messages: Sequence[Message]) -> int:
@@ -88,7 +101,7 @@ def _answer_from_thinking(
     if unparsed.find_call(reply.thinking, tools) is not None:
         raise BadReplyError("The model left a tool call in its thinking.", _REAL_CALL, _FORMAT_CURE)
     # Gemini's thoughts, which come with its own parts, only sum up its reasoning, and so are a last resort.
-    if reply.thinking.strip() and (reply.native is None or last_try):
+    if reply.thinking.strip() and (not isinstance(reply.native, list) or last_try):
         return replace(reply, text=reply.thinking, thinking="", native=None)
     used = reply.context_tokens or estimate_tokens(chat.messages)
     if used > chat.limits.context - chat.limits.output:
