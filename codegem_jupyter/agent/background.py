@@ -9,6 +9,7 @@ import contextvars
 import functools
 import os
 import queue
+import sys
 import threading
 import time
 from collections.abc import Callable, Coroutine
@@ -146,6 +147,9 @@ def _settle(future: concurrent.futures.Future[T], work: Callable[[], T]) -> None
 @functools.cache
 def _loop_of(process: int) -> asyncio.AbstractEventLoop:
     """Keyed by process, because a forked child inherits the loop but not its thread."""
-    loop = asyncio.new_event_loop()
+    if sys.platform == "win32":
+        loop = asyncio.ProactorEventLoop()  # ipykernel chooses a kind of loop that cannot start children
+    else:
+        loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, name="codegem", daemon=True).start()
     return loop

@@ -42,12 +42,25 @@ def _members(pids: set[int], leader: int, variable: str, mark: str) -> set[psuti
         with suppress(psutil.Error, OSError):
             process = psutil.Process(pid)
             children.setdefault(process.ppid(), []).append(process)
-            is_in_session = os.name == "posix" and os.getsid(pid) == leader
-            if is_in_session or process.environ().get(variable) == mark:
+            if _is_led_by(pid, leader) or process.environ().get(variable) == mark:
                 members.append(process)
     for member in members:
-        members += children.pop(member.pid, [])
+        members += [child for child in children.pop(member.pid, []) if _is_younger(child, member)]
     return set(filter(_is_alive, members))
+
+
+def _is_led_by(pid: int, leader: int) -> bool:
+    if sys.platform == "win32":  # it has no sessions
+        return pid == leader
+    return os.getsid(pid) == leader
+
+
+def _is_younger(child: psutil.Process, parent: psutil.Process) -> bool:
+    """On Windows an orphan keeps its parent's id, which may since have passed to one of the command's."""
+    try:
+        return not psutil.WINDOWS or child.create_time() >= parent.create_time()
+    except psutil.Error:
+        return False
 
 
 def _is_alive(process: psutil.Process) -> bool:
