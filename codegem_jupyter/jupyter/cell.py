@@ -9,17 +9,20 @@ from IPython.display import display
 
 from codegem_jupyter.agent.background import run_blocking
 from codegem_jupyter.agent.turn import Turn
-from codegem_jupyter.commands.parsing import parse_line
+from codegem_jupyter.commands.parsing import CommandLine, parse_line
 from codegem_jupyter.commands.results import Diff, Result, Table
 from codegem_jupyter.commands.table import Front
 from codegem_jupyter.errors import CodeGemError
 from codegem_jupyter.events import Notice
 from codegem_jupyter.jupyter.commands import execute
 from codegem_jupyter.jupyter.output.console import CellConsole
-from codegem_jupyter.jupyter.shell import identity
+from codegem_jupyter.jupyter.shell import colab, identity, vscode
 from codegem_jupyter.jupyter.state import KernelState
+from codegem_jupyter.sessions.bookmark import source_digest
 from codegem_jupyter.terminal import TerminalConsole
 
+_ASKS_A_MODEL = ("run", "fix", "compact", "use", "demo", "bench")
+_OFFERS_MODELS = ("chat", "models", "doctor")
 _magics_in_request: Counter[str] = Counter()
 
 
@@ -32,12 +35,16 @@ def run_magic(state: KernelState, line: str, body: str | None) -> Any:
         raise CodeGemError(f"--out takes a variable's name, and {out!r} is none.")
     state.locate(cell := identity.running_cell(shell))
     if typed.command.name == "chat":
-        return _show_chat(state)
+        return _show_chat(state, typed)
     console = CellConsole(shell) if hasattr(shell, "kernel") else TerminalConsole()
     is_free = not editor.in_magic and not state.pool.busy  # a panel's turn keeps its own place
     try:
+        saved = vscode.saved_ids(editor.notebook, _code(shell)) if vscode.is_cell(cell) else []
         if is_free:
-            editor.prompt_cell, editor.in_magic = cell, True
+            editor.prompt_cell, editor.in_magic = saved[0] if len(saved) == 1 else cell, True
+        if cell and vscode.is_cell(cell):
+            cell = _lasting_name(state, cell, saved)
+        _load_keys(state, typed)
         key = cell and _magic_key(shell, cell)
         result = run_blocking(lambda user: execute(state, typed, user, key), console)
         if out and isinstance(result, Turn):
@@ -50,13 +57,37 @@ def run_magic(state: KernelState, line: str, body: str | None) -> Any:
         console.close()
 
 
-def _show_chat(state: KernelState) -> None:
+def _show_chat(state: KernelState, typed: CommandLine) -> None:
     if not hasattr(state.shell, "kernel"):
         raise CodeGemError("The chat panel needs a notebook. In a terminal, use %%codegem.")
     from codegem_jupyter.jupyter.panel.inline import InlinePanel
 
     state.follow_notebook()
+    _load_keys(state, typed)
     display(state.part(InlinePanel))
+
+
+def _load_keys(state: KernelState, typed: CommandLine) -> None:
+    """On Colab. Asking for a secret may open a dialog, so only a command that could use it does."""
+    name = typed.command.name
+    if not identity.is_colab() or name not in (*_ASKS_A_MODEL, *_OFFERS_MODELS):
+        return
+    named = typed.argument if name == "use" else typed.options.get("model") or state.pool.model
+    providers = {model.partition("/")[0] for model in ([named] if isinstance(named, str) else named)}
+    if (name in _OFFERS_MODELS or not named) and not state.pool.settings().local_only:
+        providers.add("gemini")
+    for secret in state.part(colab.ColabSecrets).load(providers):
+        print(f"Colab has the secret {secret}, but not for this notebook. Turn on its notebook access.")
+
+
+def _code(shell: InteractiveShell) -> str:
+    return str(identity.request(shell)["content"]["code"])
+
+
+def _lasting_name(state: KernelState, cell: str, saved: list[str]) -> str:
+    state.follow_notebook()
+    session, digest = identity.request(state.shell)["header"]["session"], source_digest(_code(state.shell))
+    return state.part(vscode.CellNames).lasting(cell, session, digest, saved, state.pool.bookmark.sources)
 
 
 def _magic_key(shell: InteractiveShell, cell: str) -> str:

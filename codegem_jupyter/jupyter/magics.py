@@ -53,7 +53,7 @@ def register(shell: InteractiveShell) -> None:
     additions: list[tuple[list[Any], object]] = [
         (shell.input_transformers_cleanup, keep_prompts_verbatim),
         (shell.configurables, state.part(_config)),
-        (shell.Completer.custom_matchers, magic_matcher(shell)),
+        magic_matcher(shell),
         (shell.events.callbacks["post_run_cell"], lambda _: warm_soon(state)),
     ]
     for holder, addition in additions:

@@ -8,8 +8,10 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from codegem_jupyter.errors import refuse_newer
+from codegem_jupyter.errors import ToolError, refuse_newer
 from codegem_jupyter.folders import state_folder, write_state
+from codegem_jupyter.notebook.file import notebook_cells
+from codegem_jupyter.text import digest
 
 FORMAT = 1
 
@@ -23,6 +25,9 @@ class Bookmark:
     prompts: dict[str, str] = field(default_factory=dict)  # cell id -> conversation
     commands: dict[str, str] = field(default_factory=dict)  # cell id -> the command that it has carried out
     cell_ids: list[str] = field(default_factory=list)  # to recognise the notebook under another name
+    sources: dict[str, str] = field(
+        default_factory=dict
+    )  # cell id -> its text's digest, where ids do not last
 
     @classmethod
     def of_terminal(cls, root: Path) -> "Bookmark":
@@ -41,7 +46,8 @@ class Bookmark:
             or [
                 mark
                 for mark in marks
-                if mark.notebook == str(notebook) and (ids is None or not mark.cell_ids)
+                if mark.notebook == str(notebook)
+                and (ids is None or not mark.cell_ids or _has_any(notebook, mark.sources))
             ]
         )
         found = candidates[0] if candidates else cls(root)
@@ -52,7 +58,20 @@ class Bookmark:
         path = _folder(self.root) / f"{self.id}.json"
         self.cell_ids = _cell_ids(Path(self.notebook)) or self.cell_ids
         content = {name: value for name, value in asdict(self).items() if name != "root"}
+        if not self.sources:  # an earlier release can then still read it
+            del content["sources"]
         write_state(path, json.dumps({"format": FORMAT, **content}).encode())
+
+
+def source_digest(source: str) -> str:
+    return digest(source.replace("\r\n", "\n").strip())
+
+
+def _has_any(notebook: Path, sources: dict[str, str]) -> bool:
+    with suppress(ToolError, OSError):
+        cells = notebook_cells(notebook) if sources else []
+        return any(source_digest(cell.source) in sources.values() for cell in cells)
+    return False
 
 
 def _all(root: Path) -> list[Bookmark]:

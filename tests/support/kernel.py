@@ -1,8 +1,10 @@
 """A real IPython kernel, driven as an editor drives it: with cell ids, answers to `input`, and interrupts."""
 
+import json
 import os
 import queue
 import re
+import sys
 import tempfile
 import uuid
 from dataclasses import dataclass, field
@@ -14,6 +16,8 @@ PATIENCE = 120
 
 def private_sockets():
     """Options for a kernel manager. With TCP, two test workers could pick the same port."""
+    if sys.platform == "win32":  # it has only TCP
+        return {}
     return {"transport": "ipc", "ip": f"{tempfile.gettempdir()}/kernel-{uuid.uuid4().hex[:8]}"}
 
 
@@ -51,21 +55,20 @@ class Kernel:
         self.client.wait_for_ready(PATIENCE)
 
     def run(self, source, cell=None, *, answers=None, interrupt_when=None, fails=False):
-        """`interrupt_when` is polled with the output so far."""
+        """`cell` is an id, or an editor's metadata. `interrupt_when` is polled with the output so far."""
         content = {
             "code": source,
             "silent": False,
             "allow_stdin": answers is not None,
             "stop_on_error": False,
         }
-        request = self.client.session.msg(
-            "execute_request", content, metadata={"cellId": cell} if cell else {}
-        )
+        metadata = {"cellId": cell} if isinstance(cell, str) else cell or {}
+        request = self.client.session.msg("execute_request", content, metadata=metadata)
         self.client.shell_channel.send(request)
         output, answers = Output(), iter(answers or ())
         while not self._collect(output, request["header"]["msg_id"]):
-            if self.client.stdin_channel.msg_ready():
-                output.stream += self.client.get_stdin_msg()["content"]["prompt"]
+            if question := self._question():
+                output.stream += question["content"]["prompt"]
                 while not re.search(r"Allow \w+\?", output.text):
                     self._collect(output, request["header"]["msg_id"])
                 output.shown_at_questions.append(output.text)
@@ -86,10 +89,30 @@ class Kernel:
         reply = self.client.complete(source, reply=True, timeout=PATIENCE)["content"]
         return [source[: reply["cursor_start"]] + match for match in reply["matches"]]
 
+    def tell_widget(self, widget, action):
+        """Send what a widget's view would."""
+        content = {"comm_id": widget, "data": {"method": "custom", "content": action}}
+        self.client.shell_channel.send(self.client.session.msg("comm_msg", content))
+
+    def hear_widget(self, widget, pattern):
+        """Wait for a message to the widget's views whose JSON matches, and return the match."""
+        while True:
+            content = self.client.get_iopub_msg(timeout=PATIENCE)["content"]
+            if content.get("comm_id") == widget and (
+                found := re.search(pattern, json.dumps(content["data"]))
+            ):
+                return found
+
     def close(self):
         if self.manager.has_kernel:
             self.client.stop_channels()
             self.manager.shutdown_kernel(now=True)
+
+    def _question(self):
+        try:
+            return self.client.get_stdin_msg(timeout=0)
+        except queue.Empty:
+            return None
 
     def _reply_to(self, request_id):
         while (reply := self.client.get_shell_msg(timeout=PATIENCE))["parent_header"]["msg_id"] != request_id:

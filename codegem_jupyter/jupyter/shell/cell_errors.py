@@ -1,39 +1,47 @@
 """The last exception in the user's code, and the cells that led to it."""
 
 import ast
+import linecache
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
+import IPython
 from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
 
 from codegem_jupyter.errors import CodeGemError
+from codegem_jupyter.jupyter.shell import identity
 from codegem_jupyter.jupyter.shell.namespace import KernelNamespace
 from codegem_jupyter.jupyter.shell.verbatim import own_code
 from codegem_jupyter.text import clipped
 
 MOST_FRAMES = 12
 MOST_CELLS = 6
+_IPYTHON = Path(IPython.__file__).parent
 
 
 class CellError(NamedTuple):
     error: traceback.TracebackException
     kind: str
-    source: str
+    source: str  # as typed
 
 
 class CellErrors:
     def __init__(self, shell: InteractiveShell) -> None:
         self._shell = shell
         self._by_cell: dict[str | None, CellError] = {}  # newest last
-        self._note(shell.last_execution_result)  # the extension is often loaded because of it
-        shell.events.register("post_run_cell", self._note)
+        self._note(shell.last_execution_result, None)  # the extension is often loaded because of it
+        # IPython does not learn Colab's ids.
+        shell.events.register(
+            "post_run_cell", lambda result: self._note(result, identity.running_cell(shell))
+        )
 
-    def _note(self, result: ExecutionResult | None) -> None:
-        if result is None or result.info is None or not (source := own_code(result.info.raw_cell or "")):
+    def _note(self, result: ExecutionResult | None, cell: str | None) -> None:
+        if result is None or result.info is None or not own_code(source := result.info.raw_cell or ""):
             return
-        error, cell = result.error_before_exec or result.error_in_exec, result.info.cell_id
+        error, cell = result.error_before_exec or result.error_in_exec, result.info.cell_id or cell
         if cell:
             self._by_cell.pop(cell, None)
         if isinstance(error, Exception) and not isinstance(error, CodeGemError):
@@ -45,15 +53,16 @@ class CellErrors:
 
     @property
     def latest(self) -> str | None:
-        return next(reversed(self._by_cell), None)
+        """The cell that failed last, by the id that the model sees."""
+        cell = next(reversed(self._by_cell), None)
+        return cell and identity.id_for_tools(self._shell, cell, self._by_cell[cell].source)
 
     def report(self, cell: str | None, mask: Callable[[str], str], *, share_values: bool) -> str | None:
         """About `cell`, or else about the one that failed last and has not run well since."""
-        cell = cell or self.latest
-        if (failure := self._by_cell.get(cell)) is None:
+        if (failure := self._by_cell.get(cell or next(reversed(self._by_cell), None))) is None:
             return None
-        error, kind, source = failure
-        frames = [frame for frame in error.stack if "/IPython/" not in frame.filename]
+        cell, error, kind, source = cell or self.latest, failure.error, failure.kind, own_code(failure.source)
+        frames = [frame for frame in error.stack if not Path(frame.filename).is_relative_to(_IPYTHON)]
         frames[MOST_FRAMES // 2 : -MOST_FRAMES // 2] = []
         lines = [f"  {self._place(frame)}: {frame.line}" for frame in frames]
         # The message is part of a cell's output, and often holds a value.
@@ -67,7 +76,10 @@ class CellErrors:
         return "\n".join(sections)
 
     def _place(self, frame: traceback.FrameSummary) -> str:
-        in_cell = self._shell.compile.format_code_name(frame.filename) is not None
+        if hasattr(self._shell.compile, "format_code_name"):
+            in_cell = self._shell.compile.format_code_name(frame.filename) is not None
+        else:  # IPython 7 keeps the cells' text here
+            in_cell = frame.filename in getattr(linecache, "_ipython_cache", ())
         return f"{'a cell' if in_cell else frame.filename}, line {frame.lineno}, in {frame.name}"
 
     def _defining_cells(self, failing: str) -> list[str]:

@@ -1,16 +1,18 @@
 """Completing commands, flags and `@names`."""
 
 import glob
+import os
 import re
 from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
 from typing import Any, get_args
 
-from IPython.core.completer import CompletionContext, SimpleCompletion, context_matcher
+from IPython.core import completer
 from IPython.core.interactiveshell import InteractiveShell
 
 from codegem_jupyter.commands.table import Front, commands_in
+from codegem_jupyter.jupyter.shell import identity
 from codegem_jupyter.jupyter.shell.namespace import KernelNamespace
 from codegem_jupyter.settings import Mode
 
@@ -19,7 +21,8 @@ MOST_FILES = 50
 
 def mentions(start: str, variables: Iterable[str]) -> list[str]:
     """The variables, files and folders that could follow an `@`."""
-    paths = sorted(islice(glob.iglob(f"{glob.escape(start)}*"), MOST_FILES))  # noqa: PTH207 (skips hidden files)
+    found = glob.iglob(f"{glob.escape(start)}*")  # noqa: PTH207 (skips hidden files)
+    paths = sorted(path.replace(os.sep, "/") for path in islice(found, MOST_FILES))
     files = [f"{path}/" if Path(path).is_dir() else f'"{path}"' if " " in path else path for path in paths]
     return [name for name in variables if name.startswith(start) and not name.startswith("_")] + files
 
@@ -43,16 +46,30 @@ def completions(before_cursor: str, variables: Iterable[str]) -> tuple[str, list
     return word, [option for option in options if option.startswith(word)]
 
 
-def magic_matcher(shell: InteractiveShell) -> Any:
-    def match(context: CompletionContext) -> Any:
-        earlier_lines = context.full_text.split("\n")[: context.cursor_line]
-        before_cursor = "\n".join([*earlier_lines, context.text_until_cursor])
+def magic_matcher(shell: InteractiveShell) -> tuple[list[Any], object]:
+    """One of IPython's lists of matchers, and ours to add to it."""
+
+    def texts(before_cursor: str, token: str) -> list[str] | None:
         if (found := completions(before_cursor, KernelNamespace(shell).variables())) is None:
-            return {"completions": []}
+            return None
         word, options = found
         # IPython replaces its own idea of the word, which may be longer or shorter than ours.
-        token = context.token
-        texts = [token + option[len(word) :] for option in options if option.startswith(word)]
-        return {"completions": [SimpleCompletion(text) for text in texts], "suppress": True}
+        return [token + option[len(word) :] for option in options if option.startswith(word)]
 
-    return context_matcher(priority=10, identifier="codegem")(match)
+    def match(context: "completer.CompletionContext") -> Any:
+        earlier_lines = context.full_text.split("\n")[: context.cursor_line]
+        if (found := texts("\n".join([*earlier_lines, context.text_until_cursor]), context.token)) is None:
+            return {"completions": []}
+        return {"completions": [completer.SimpleCompletion(text) for text in found], "suppress": True}
+
+    def match_line(_line: str) -> list[str]:
+        """Before IPython 8.6 a matcher gets only the line, so the cell comes from the editor's request."""
+        line, asked = shell.Completer.text_until_cursor, identity.request(shell).get("content", {})
+        before_cursor = asked["code"][: asked["cursor_pos"]] if "cursor_pos" in asked else line
+        return texts(before_cursor, shell.Completer.splitter.split_line(line)) or []
+
+    if hasattr(completer, "context_matcher"):
+        return shell.Completer.custom_matchers, completer.context_matcher(priority=10, identifier="codegem")(
+            match
+        )
+    return shell.Completer.magic_arg_matchers, match_line

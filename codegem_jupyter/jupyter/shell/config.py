@@ -17,7 +17,7 @@ class BadSetting(BaseException):
     _render_traceback_ = CodeGemError._render_traceback_
 
 
-class _Setting(TraitType[Any, Any]):
+class _Setting(TraitType):  # type: ignore[type-arg]  # not generic in Colab's traitlets
     """Shows the value in force, from wherever it comes, but no secret: outputs are saved and shared."""
 
     def get(self, obj: Any, cls: Any = None) -> Any:

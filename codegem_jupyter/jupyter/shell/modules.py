@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import os
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -57,11 +58,12 @@ def _rebind(holder: dict[str, Any], old: dict[str, Any], new: dict[str, Any]) ->
 
 def _stamps(root: Path) -> dict[str, tuple[int, int]]:
     stamps = {}
+    folder = os.path.normcase(root).rstrip(os.sep) + os.sep  # on Windows, editors differ in a drive's case
     for name, module in sys.modules.copy().items():
         file = vars(module).get("__file__") if type(module) is ModuleType else None
         if (
             isinstance(file, str)
-            and file.startswith(str(root))
+            and os.path.normcase(file).startswith(folder)
             and file.endswith(".py")
             and "site-packages" not in file
         ):
