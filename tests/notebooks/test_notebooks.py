@@ -8,8 +8,10 @@ from pathlib import Path
 import nbclient
 import nbformat
 import pytest
+from support.kernel import private_sockets
 from support.needs import need_module
 from support.script import call
+from traitlets.config import Config
 
 REPOSITORY = Path(__file__).parents[2]
 NOTEBOOKS = REPOSITORY / "notebooks"
@@ -45,7 +47,7 @@ def outputs(notebook):
 
 
 def words(notebook, kind="text/plain"):
-    texts = (output.get("text") or output["data"].get(kind, "") for output in outputs(notebook))
+    texts = (output.get("text") or output.get("data", {}).get(kind, "") for output in outputs(notebook))
     return " ".join(" ".join(texts).split())
 
 
@@ -88,3 +90,21 @@ def test_the_comparison_finds_gemini_and_gemma_by_itself(execute, fake_gemini, f
     assert "gemini/gemini-4-hydrogen repair 1 True" in words(notebook)
     assert "ollama/gemma4:e4b repair 1 False" in words(notebook)
     assert words(notebook, "image/png").count("iVBOR") == 2
+
+
+def test_the_colab_notebook_runs_on_gemini(project, fake_gemini, monkeypatch):
+    need_module("matplotlib", "lab")
+    monkeypatch.setenv("GOOGLE_GEMINI_BASE_URL", fake_gemini.settings["base_url"])
+    plot = 'sales.pivot(index="month", columns="region", values="revenue").plot()'
+    repair = call("edit", path="pricing.py", old="int(text)", new='int(text.replace(",", ""))')
+    fake_gemini.play(call("python", code=plot), "West is shrinking.", repair, "It now reads the commas.")
+    notebook = nbformat.read(NOTEBOOKS / "colab.ipynb", 4)
+    install, *others = (cell for cell in notebook.cells if cell.cell_type == "code")
+    assert "%pip install" in install.source
+    notebook.cells = others
+    config = Config({"KernelManager": private_sockets()})
+    text = words(nbclient.execute(notebook, cwd=project, config=config, store_widget_state=False))
+    assert [
+        fact for fact in ("West is shrinking", "edit pricing.py", "1250", "chat panel") if fact not in text
+    ] == []
+    assert "iVBOR" in words(notebook, "image/png")
