@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import stat
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from difflib import get_close_matches
@@ -149,8 +150,9 @@ def _swap_in(path: Path, data: bytes, status: os.stat_result | None, sync: bool)
     try:
         with sibling.open("xb") as file:
             if status:
-                with suppress(OSError, AttributeError):  # only root may give a file away; Windows cannot
-                    os.chown(sibling, status.st_uid, status.st_gid)
+                with suppress(OSError):  # only root may give a file away
+                    if sys.platform != "win32":
+                        os.chown(sibling, status.st_uid, status.st_gid)
                 shutil.copystat(path, sibling)
                 os.utime(sibling)
             file.write(data)

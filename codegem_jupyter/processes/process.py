@@ -121,7 +121,7 @@ class Process:
                 on_output(chunk)
 
     def _has_group(self) -> bool:
-        if os.name == "posix":
+        if sys.platform != "win32":
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self.pid, 0)
                 return True

@@ -6,7 +6,7 @@ import os
 import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from typing import Any, TypeVar
+from typing import Any, TextIO, TypeVar, cast
 from urllib.parse import urlsplit
 
 import httpx2
@@ -124,7 +124,7 @@ class Server:
             command=config.command, args=config.args, env=config.env, cwd=self._folder
         )
         streams: Any
-        async with stdio_client(program, errlog=self._stderr) as streams:
+        async with stdio_client(program, errlog=cast(TextIO, self._stderr)) as streams:
             self._has_exited = lambda: not streams[0].statistics().open_send_streams
             yield streams
 

@@ -5,8 +5,8 @@ import gc
 import importlib
 import linecache
 import pickle
+import select
 import sys
-import threading
 import traceback
 from contextlib import suppress
 from io import BufferedReader

@@ -58,7 +58,7 @@ def send(pipe: IO[bytes], script: Script, copies: Copies, carried: Sequence[Bind
 
 def receive_buffer(pipe: BufferedReader, size: int) -> bytearray | mmap.mmap:
     buffer: bytearray | mmap.mmap
-    if size >= HUGE and hasattr(mmap, "MADV_HUGEPAGE"):
+    if sys.platform == "linux" and size >= HUGE and hasattr(mmap, "MADV_HUGEPAGE"):
         # With small pages, faulting the memory in takes longer than copying the data.
         buffer = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
         with suppress(OSError):

@@ -93,7 +93,7 @@ async def _launch(chromium: BrowserType, settings: Settings) -> Browser:
 
 def _find(chosen: str, playwrights_own: str) -> str:
     if chosen:
-        if program := shutil.which(Path(chosen).expanduser()):
+        if program := shutil.which(str(Path(chosen).expanduser())):
             return str(program)
         raise ToolError(f"The setting `browser` names {chosen}, which is not a program. Correct or unset it.")
     if program := next(filter(None, map(shutil.which, (playwrights_own, *PROGRAMS))), None):
