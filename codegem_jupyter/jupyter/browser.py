@@ -5,57 +5,87 @@ IOPub, and the browser writes on the control channel, which has a thread of its 
 `debug_request`, the one control message that is open to new commands and leaves the busy indicator alone.
 
 Every message has a `kind`. The browser's name their `sender`, one for each open notebook in each window.
-Ours may be addressed `to` one of them, and one with an `id` gets an `answer`.
+Ours may be addressed `to` one of them, and one with an `id` gets an `answer`, in one or more parts.
+A sender also answers for every other `document` that is open in its browser.
 """
 
 import asyncio
+import json
 import uuid
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from dataclasses import asdict, replace
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from codegem_jupyter.errors import ToolError
 from codegem_jupyter.messages import JSONObject
-from codegem_jupyter.notebook.cells import Cell, CellChange
+from codegem_jupyter.notebook.cells import Cell, CellChange, OpenText
+from codegem_jupyter.notebook.splices import splices
 
-PROTOCOL = 1
+PROTOCOL = 2
 ANSWER_SECONDS = 10
+STRAGGLER_SECONDS = 1  # how long other tabs get once one has answered
+
+
+class GoneError(ToolError):
+    """The document has been closed, or its window is silent."""
 
 
 class Link:
     def __init__(self, kernel: Any, on_rename: Callable[[Path, Path], None]) -> None:
         self.running: Path | None = None
         self._kernel, self._on_rename = kernel, on_rename
-        self._peer: str | None = None  # None once its tab has closed or fallen silent
+        self._peers: set[str] = set()  # the senders that have not closed or fallen silent
+        self._followed: str | None = None  # the one in use
+        self._document: str | None = None  # its notebook
         self._root = Path()
-        self._waiting: dict[str, Future[JSONObject]] = {}
+        self._waiting: dict[str, tuple[list[str], Future[str]]] = {}
+
+    async def documents(self) -> "list[Document]":
+        """What is open in any window: the notebook in use first, then whatever has unsaved changes."""
+        lists = await self._roll_call()
+        found: dict[str, tuple[str, JSONObject]] = {}
+        for where in ("here", "elsewhere"):
+            for peer in sorted(lists, key=lambda peer: peer != self._followed):
+                for each in lists[peer][where]:
+                    found.setdefault(each["id"], (peer, each))
+        documents: dict[object, Document] = {}
+        for peer, each in sorted(
+            found.values(), key=lambda pair: (pair[1]["id"] != self._document, not pair[1]["is_unsaved"])
+        ):
+            document = Document(self, peer, each["id"], self._resolved(each["path"]), each["is_notebook"])
+            # With jupyter-collaboration all windows have one copy between them.
+            key = (document.path, document.is_notebook) if each["is_shared"] else document.id
+            documents.setdefault(key, document)
+        return list(documents.values())
 
     async def cells(self, path: Path) -> list[Cell] | None:
-        try:
-            if (name := await self._name_of(path)) is None:
-                return None
-            cells = await self._ask("cells", f"{path.name} cannot be read", path=name)
-        except TimeoutError:
-            return None
-        return [Cell(**cell | {"outputs": tuple(cell["outputs"])}) for cell in cells]
+        for notebook in await self._copies(path, is_notebook=True):
+            with suppress(GoneError):
+                return await notebook.cells()
+        return None
 
     async def apply(self, path: Path, changes: Sequence[CellChange]) -> None:
-        failure = f"{path.name} was not changed"
-        try:
-            if (name := await self._name_of(path)) is None:
-                raise ToolError(f"{failure}: it is no longer open in JupyterLab.")
-            await self._apply(name, changes, failure)
-        except TimeoutError:
-            raise ToolError(f"{failure}: JupyterLab does not answer. Its tab may be closed.") from None
+        if not (copies := await self._copies(path, is_notebook=True)):
+            raise ToolError(f"{path.name} was not changed: it is no longer open in JupyterLab.")
+        await copies[0].apply(changes)
+
+    async def texts(self, path: Path, *, only_unsaved: bool) -> list[OpenText]:
+        texts: list[OpenText] = []
+        for document in await self._copies(path, is_notebook=False):
+            with suppress(GoneError):
+                if state := await document.ask("text", "cannot be read", only_unsaved=only_unsaved):
+                    texts.append(Text(document, **state))
+        return texts
 
     async def selected_cell(self) -> str | None:
         """The id of the cell of `running` that the user is in."""
-        try:
-            return await self._ask("selection", "The notebook is closed") if self._peer else None
-        except TimeoutError:
-            return None
+        for notebook in await self._copies(self.running, is_notebook=True):
+            with suppress(GoneError):
+                return await notebook.ask("selection", "cannot be read") or None
+        return None
 
     def publish(self, kind: str, to: str | None = None, **fields: object) -> None:
         self._kernel.session.send(self._kernel.iopub_socket, "codegem", {"kind": kind, "to": to, **fields})
@@ -64,59 +94,139 @@ class Link:
         """False if the message is the panel's."""
         kind, sender = message["kind"], message["sender"]
         if kind == "bye":
-            self._peer = None if sender == self._peer else self._peer
+            self._forget(sender)
             return True
+        self._peers.add(sender)
         # Several windows may share a kernel. Follow the one in use, but never change in mid-turn.
-        if self._peer in (None, sender) or not (is_busy or kind == "answer"):
+        if self._followed in (None, sender) or not (is_busy or kind == "answer"):
             self._follow(message)
         if kind == "hello":
             self.publish("welcome", sender, protocol=PROTOCOL)
-        elif kind == "answer":
-            answer = self._waiting.pop(message["id"], None)
-            if answer and answer.set_running_or_notify_cancel():
-                answer.set_result(message)
+        elif kind == "answer" and (waiting := self._waiting.get(message["id"])):
+            parts, answer = waiting
+            parts.append(message.get("part", ""))
+            if message.get("is_last") and answer.set_running_or_notify_cancel():
+                answer.set_result("".join(parts))
         return kind in ("hello", "answer")
 
+    async def ask(self, peer: str, kind: str, request: str, **fields: object) -> JSONObject:
+        """The `result`, an `error`, or `gone`."""
+        answer: Future[str] = Future()
+        self._waiting[request] = [], answer
+        self.publish(kind, peer, id=request, **fields)
+        try:
+            return dict(json.loads(await asyncio.wait_for(asyncio.wrap_future(answer), ANSWER_SECONDS)))
+        except TimeoutError:
+            self._forget(peer)
+            return {"gone": True}
+        finally:
+            del self._waiting[request]
+
     def _follow(self, message: JSONObject) -> None:
-        self._peer, self._root = message["sender"], Path(message["root"]).expanduser()
+        self._followed, self._document = message["sender"], message.get("document")
+        self._root = Path(message["root"]).expanduser()
         old, self.running = self.running, message["notebook"] and self._resolved(message["notebook"])
         if old and self.running and old != self.running and not old.exists():
             self._on_rename(old, self.running)
 
+    def _forget(self, peer: str) -> None:
+        self._peers.discard(peer)
+        self._followed = None if peer == self._followed else self._followed
+
     def _resolved(self, name: str) -> Path:
         return (self._root / name).resolve()
 
-    async def _name_of(self, path: Path) -> str | None:
-        """What the browser calls the notebook, if it has it open."""
-        if self._peer is None:
-            self.publish("paths", id="roll-call")  # whoever answers is there for the next time
-            return None
-        names: list[str] = await self._ask("paths", "Open notebooks cannot be listed")
-        return next((name for name in names if self._resolved(name) == path), None)
+    async def _copies(self, path: Path | None, *, is_notebook: bool) -> "list[Document]":
+        return [
+            each for each in await self.documents() if (each.path, each.is_notebook) == (path, is_notebook)
+        ]
 
-    async def _apply(self, name: str, changes: Sequence[CellChange], failure: str) -> None:
-        peer, request = self._peer, uuid.uuid4().hex
+    async def _roll_call(self) -> dict[str, JSONObject]:
+        """Each sender's list of documents. A tab can close without a word, so none is waited for long."""
+        if not (peers := list(self._peers)):
+            self.publish("documents", id="roll-call")  # whoever answers is there for the next time
+            return {}
+        asked = {asyncio.create_task(self.ask(peer, "documents", uuid.uuid4().hex)): peer for peer in peers}
         try:
-            await self._ask("apply", failure, request, path=name, changes=[asdict(each) for each in changes])
-        except (TimeoutError, asyncio.CancelledError):
-            # A tab that wakes up still gets the request, which nobody counts on any more.
-            inverse = [asdict(replace(each, old=each.new, new=each.old)) for each in reversed(changes)]
-            self.publish("revoke", peer, id="revocation", applied=request, path=name, changes=inverse)
-            raise
-
-    async def _ask(self, kind: str, failure: str, request: str = "", **fields: object) -> Any:
-        request, peer = request or uuid.uuid4().hex, self._peer
-        if peer is None:
-            raise TimeoutError
-        answer = self._waiting[request] = Future()
-        self.publish(kind, peer, id=request, **fields)
-        try:
-            message = await asyncio.wait_for(asyncio.wrap_future(answer), ANSWER_SECONDS)
-        except TimeoutError:
-            self._peer = None if peer == self._peer else self._peer
-            raise
+            await asyncio.wait(asked, return_when=asyncio.FIRST_COMPLETED)
+            done, silent = await asyncio.wait(asked, timeout=STRAGGLER_SECONDS)
         finally:
-            self._waiting.pop(request, None)
-        if "error" in message:
-            raise ToolError(f"{failure}: {message['error']}.")
-        return message["result"]
+            for task in asked:
+                task.cancel()
+        self._peers.difference_update([asked[task] for task in silent])
+        return {asked[task]: task.result()["result"] for task in done if "result" in task.result()}
+
+
+@dataclass(frozen=True)
+class Document:
+    """One window's copy of a file. If that is a notebook, this is an `OpenNotebook`."""
+
+    link: Link
+    peer: str
+    id: str
+    path: Path
+    is_notebook: bool
+
+    async def cells(self) -> list[Cell]:
+        cells = await self.ask("cells", "cannot be read")
+        return [Cell(**cell | {"outputs": tuple(cell["outputs"])}) for cell in cells]
+
+    async def extras(self, ids: Sequence[str]) -> dict[str, JSONObject]:
+        return dict(await self.ask("extras", "cannot be read", ids=list(ids)))
+
+    async def apply(self, changes: Sequence[CellChange]) -> None:
+        def step(each: CellChange, old: str | None, new: str | None, extras: JSONObject | None) -> JSONObject:
+            ranges = [] if old is None or new is None else splices(old, new)
+            cell = {"id": each.id, "kind": each.kind, "after": each.after}
+            return cell | {"old": old, "new": new, "new_extras": extras, "splices": ranges}
+
+        await self.change(
+            "apply",
+            {"changes": [step(each, each.old, each.new, each.new_extras) for each in changes]},
+            lambda: {"changes": [step(each, each.new, each.old, each.old_extras) for each in changes[::-1]]},
+        )
+
+    async def change(self, kind: str, fields: JSONObject, inverse: Callable[[], JSONObject]) -> None:
+        request = uuid.uuid4().hex
+        try:
+            await self.ask(kind, "was not changed", request, **fields)
+        except (GoneError, asyncio.CancelledError):
+            # A tab that wakes up still gets the request, which nobody counts on any more.
+            self.link.publish(
+                kind, self.peer, id="revocation", document=self.id, revokes=request, **inverse()
+            )
+            raise
+
+    async def ask(self, kind: str, failure: str, request: str = "", **fields: object) -> Any:
+        answer = await self.link.ask(self.peer, kind, request or uuid.uuid4().hex, document=self.id, **fields)
+        if "gone" in answer:
+            raise GoneError(f"{self.path.name} {failure}: JupyterLab does not answer. Its tab may be closed.")
+        if "error" in answer:
+            raise ToolError(f"{self.path.name} {failure}: {answer['error']}.")
+        return answer["result"]
+
+
+@dataclass
+class Text:
+    """An `OpenText`."""
+
+    document: Document
+    text: str
+    saved: str | None
+
+    async def replace(self, old: str, new: str) -> None:
+        fields = {"old": old, "splices": splices(old, new)}
+        await self.document.change("replace", fields, lambda: {"old": new, "splices": splices(new, old)})
+
+    async def save(self) -> None:
+        await self._tell("save")
+
+    async def mark_saved(self, text: str) -> None:
+        await self._tell("saved", text=text)
+
+    async def close(self) -> None:
+        await self._tell("close")
+
+    async def _tell(self, kind: str, **fields: Any) -> None:
+        with suppress(ToolError):  # the change itself has been made
+            await self.document.ask(kind, "was not saved", **fields)

@@ -10,7 +10,7 @@ from codegem_jupyter.errors import ToolError
 from codegem_jupyter.folders import working_directory
 from codegem_jupyter.jupyter.browser import Link
 from codegem_jupyter.jupyter.shell.namespace import KernelNamespace
-from codegem_jupyter.notebook.cells import Cell, CellChange
+from codegem_jupyter.notebook.cells import Cell, CellChange, OpenNotebook, OpenText
 from codegem_jupyter.notebook.file import notebook_cells
 from codegem_jupyter.sessions.bookmark import Bookmark
 
@@ -74,6 +74,12 @@ class NotebookEditor:
                 )
         self._offers = offers
         return None
+
+    async def open_notebooks(self) -> list[OpenNotebook]:
+        return [each for each in await self.link.documents() if each.is_notebook] if self.link else []
+
+    async def open_texts(self, path: Path, *, only_unsaved: bool) -> list[OpenText]:
+        return await self.link.texts(path, only_unsaved=only_unsaved) if self.link else []
 
     def take_offer(self) -> tuple[str, bool]:
         """The one new cell that editors accept from a magic, and whether it restates an old one."""

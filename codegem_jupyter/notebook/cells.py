@@ -1,4 +1,4 @@
-"""What a front end may offer the tools: the kernel's variables, and notebooks open in an editor."""
+"""What a front end may offer the tools: the kernel's variables, and documents open in an editor."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -35,10 +35,47 @@ class CellChange:
     old: str | None  # None: insert the cell
     new: str | None  # None: delete it
     after: str | None = None  # the cell that precedes it; None at the top
+    # Extras are a cell's JSON without its id, type and source: its outputs, metadata and attachments.
+    old_extras: JSONObject | None = None
+    new_extras: JSONObject | None = None  # None: a moved cell keeps them, and an edited one loses its outputs
+    outline: list[list[str]] | None = None  # on the first change: each id and digest before any is made
+
+
+class OpenNotebook(Protocol):
+    """One window's copy of a notebook. Each method raises `ToolError` if that has gone."""
+
+    @property
+    def path(self) -> Path: ...
+
+    async def cells(self) -> list[Cell]: ...
+
+    async def extras(self, ids: Sequence[str]) -> dict[str, JSONObject]:
+        """Of those cells that exist, in full."""
+
+    async def apply(self, changes: Sequence[CellChange]) -> None:
+        """Make all of the changes in order, or raise `ToolError` and make none."""
+
+
+class OpenText(Protocol):
+    """One window's copy of a text file. Texts have line feeds only."""
+
+    text: str
+    saved: str | None  # as it was last loaded or saved; None if a server shares the document and saves it
+
+    async def replace(self, old: str, new: str) -> None:
+        """Raises `ToolError` unless it still holds `old`."""
+
+    async def save(self) -> None:
+        """Ask the server of a shared document to save it now."""
+
+    async def mark_saved(self, text: str) -> None:
+        """Tell it that the file now holds `text`."""
+
+    async def close(self) -> None: ...
 
 
 class Editor(Protocol):
-    """The notebooks that must not be changed on disk, because an editor holds them."""
+    """The documents that must not be changed on disk alone, because an editor holds them."""
 
     @property
     def running(self) -> Path | None:
@@ -57,3 +94,9 @@ class Editor(Protocol):
 
     async def apply(self, path: Path, changes: Sequence[CellChange]) -> None:
         """Make all of the changes in order, or raise `ToolError` and make none."""
+
+    async def open_notebooks(self) -> list[OpenNotebook]:
+        """In all windows. Of a notebook's copies, the first is the one that `cells` and `apply` use."""
+
+    async def open_texts(self, path: Path, *, only_unsaved: bool) -> list[OpenText]:
+        """In all windows. With `only_unsaved`, those that are known to have no typing are left out."""

@@ -61,6 +61,10 @@ class NotebookFile:
                 return language.lower().startswith("python")
         return True
 
+    def extras(self, ids: Sequence[str]) -> dict[str, JSONObject]:
+        stored = zip(self.cells, self._json.get("cells", ()), strict=False)  # format 3 has none to give
+        return {cell.id: _extras(fields) for cell, fields in stored if cell.id in ids}
+
     def changed(self, changes: Sequence[CellChange]) -> str:
         """The file's text after `changes`."""
         if self._json["nbformat"] == 3:
@@ -83,19 +87,32 @@ class NotebookFile:
             if change.old is None:
                 order.insert(order.index(change.after) + 1 if change.after else 0, change.id)
             # A moved cell comes as a deletion and an insertion, and keeps its JSON like any other.
-            if (source := originals.get((change.id, change.kind))) is None:
-                stored[change.id] = style.dump(self._new_cell(change.id, change.kind, change.new), 2)
-            elif source != change.new:
-                stored[change.id] = _with_source(stored[change.id], change.new, style)
+            if change.old is None and (change.new_extras or (change.id, change.kind) not in originals):
+                extras = change.new_extras or _converted(stored.get(change.id, "{}"), change.kind)
+                stored[change.id] = style.dump(self._new_cell(change.id, change.kind, change.new, extras), 2)
+            elif originals.get((change.id, change.kind)) != change.new:
+                stored[change.id] = _with_source(stored[change.id], change.new, change.new_extras, style)
         return text[: array.start] + style.cell_list([stored[name] for name in order]) + text[array.end :]
 
-    def _new_cell(self, cell_id: str, kind: str, source: str) -> JSONObject:
-        cell: JSONObject = {"cell_type": kind, "metadata": {}, "source": split_lines(source)}
-        if kind == "code":
-            cell |= {"execution_count": None, "outputs": []}
+    def _new_cell(self, cell_id: str, kind: str, source: str, extras: JSONObject) -> JSONObject:
+        cell: JSONObject = {"execution_count": None, "outputs": []} if kind == "code" else {}
+        cell |= _extras(extras) | {"cell_type": kind, "source": split_lines(source)}
         if isinstance(minor := self._json.get("nbformat_minor"), int) and minor >= 5:
             cell["id"] = cell_id
         return dict(sorted(cell.items()))
+
+
+def _extras(cell: JSONObject) -> JSONObject:
+    """Without the editor's mark of trust, which a file can neither keep nor claim."""
+    metadata = {key: value for key, value in (cell.get("metadata") or {}).items() if key != "trusted"}
+    others = {key: value for key, value in cell.items() if key not in ("id", "cell_type", "source")}
+    return others | {"metadata": metadata}
+
+
+def _converted(cell: str, kind: str) -> JSONObject:
+    """What a cell keeps when it becomes one of another type."""
+    kept = ("metadata",) if kind == "code" else ("metadata", "attachments")
+    return {key: value for key, value in json.loads(cell).items() if key in kept}
 
 
 def _cells(notebook: JSONObject) -> list[Cell]:
@@ -181,14 +198,14 @@ class _Style:
         return f"[{inner}{self._margin(1)}]" if cells else "[]"
 
 
-def _with_source(cell: str, source: str, style: _Style) -> str:
-    """The JSON of `cell` with another source, and without the outputs that the old one gave."""
+def _with_source(cell: str, source: str, extras: JSONObject | None, style: _Style) -> str:
+    """The JSON of `cell` with another source, and with no outputs but those in `extras`."""
     cleared: Mapping[str, object] = {"outputs": [], "execution_count": None}
     for key, value, start, end in reversed(list(_members(cell))):
         if key == "source":
             new = style.dump(source if value and isinstance(value, str) else split_lines(source), 3)
         elif key in cleared:
-            new = style.dump(cleared[key], 3)
+            new = style.dump((extras or {}).get(key, cleared[key]), 3)
         else:
             continue
         cell = cell[:start] + new + cell[end:]

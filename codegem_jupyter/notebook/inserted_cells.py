@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from codegem_jupyter.notebook.cells import Cell, CellChange, Editor
+from codegem_jupyter.notebook.cells import Cell, CellChange, Editor, OpenNotebook, OpenText
 from codegem_jupyter.text import digest
 
 
@@ -13,6 +13,7 @@ class InsertionTracker:
     def __init__(self, editor: Editor, earlier: Mapping[str, str]) -> None:
         self._editor = editor
         self._earlier = dict(earlier)
+        self._replaceable = earlier  # for the whole turn, since a try that is taken back restores them
         self._own: dict[str, str] = {}
 
     @property
@@ -35,25 +36,27 @@ class InsertionTracker:
     async def cells(self, path: Path) -> list[Cell] | None:
         return await self._editor.cells(path)
 
-    async def apply(self, path: Path, changes: Sequence[CellChange]) -> None:
-        if path != self.running:
-            return await self._editor.apply(path, changes)
-        inserts = any(change.old is None for change in changes)
-        outdated = await self._untouched(path, changes) if inserts and self._earlier else []
-        await self._editor.apply(path, [*changes, *outdated])
-        for change in changes:
-            is_ours = self._earlier.pop(change.id, None) is not None or change.id in self._own
-            if change.new is not None and (is_ours or change.old is None):
-                self._own[change.id] = digest(change.new)
-        if inserts:
-            self._earlier.clear()
-        return None
+    async def open_notebooks(self) -> list[OpenNotebook]:
+        return await self._editor.open_notebooks()
 
-    async def _untouched(self, path: Path, changes: Sequence[CellChange]) -> list[CellChange]:
-        """Deletions of the earlier attempt's cells that neither the user nor `changes` have altered."""
-        changed = {change.id for change in changes}
-        return [
-            CellChange(cell.id, cell.kind, cell.source, None)
-            for cell in await self._editor.cells(path) or ()
-            if self._earlier.get(cell.id) == digest(cell.source) and cell.id not in changed
-        ]
+    async def open_texts(self, path: Path, *, only_unsaved: bool) -> list[OpenText]:
+        return await self._editor.open_texts(path, only_unsaved=only_unsaved)
+
+    def without_outdated(self, before: Sequence[Cell], after: Sequence[Cell]) -> list[Cell]:
+        """If `after` adds a cell, it drops those of the earlier attempt that nobody has altered."""
+        adds = {cell.id for cell in after} - {cell.id for cell in before}
+        outdated = [cell for cell in before if adds and self._replaceable.get(cell.id) == digest(cell.source)]
+        return [cell for cell in after if cell not in outdated or cell.id in self._own]
+
+    async def apply(self, path: Path, changes: Sequence[CellChange]) -> None:
+        await self._editor.apply(path, changes)
+        if path != self.running:
+            return
+        existing = {change.id for change in changes if change.old is not None}  # moving is not inserting
+        ours = self.inserted
+        for change in changes:
+            self._earlier.pop(change.id, None)
+            if change.new is not None and (change.id in ours or change.id not in existing):
+                self._own[change.id] = digest(change.new)
+        if any(change.id not in existing for change in changes):
+            self._earlier.clear()

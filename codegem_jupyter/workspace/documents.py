@@ -6,9 +6,10 @@ from pathlib import Path
 
 from codegem_jupyter import files
 from codegem_jupyter.errors import ToolError
-from codegem_jupyter.notebook import markdown, view
+from codegem_jupyter.notebook import markdown, outline, view
 from codegem_jupyter.notebook.cells import Cell, CellChange
 from codegem_jupyter.notebook.file import NotebookFile, is_notebook
+from codegem_jupyter.notebook.inserted_cells import InsertionTracker
 from codegem_jupyter.workspace import matching, storage, syntax
 from codegem_jupyter.workspace.context import TurnContext
 
@@ -59,12 +60,14 @@ class TextDocument:
 class NotebookDocument:
     """Its `text` is the view without outputs."""
 
-    def __init__(self, context: TurnContext, path: Path, live_cells: list[Cell] | None) -> None:
+    def __init__(
+        self, context: TurnContext, path: Path, live_cells: list[Cell] | None, data: bytes | None = None
+    ) -> None:
         self._context = context
         self.path = path
         self._is_running = context.notebook == path
         self._editor = context.editor if live_cells is not None else None
-        self._data = None if self._editor else files.read_bytes(path)
+        self._data = None if self._editor else data or files.read_bytes(path)
         self._file = NotebookFile(self._data or b"", path)
         self.exists = live_cells is not None or self._data is not None
         self.cells = self._file.cells if live_cells is None else live_cells
@@ -107,6 +110,8 @@ class NotebookDocument:
         return await self.save_cells(view.parse(text, self.cells))
 
     async def save_cells(self, cells: list[Cell]) -> Saved:
+        if self._is_running and isinstance(self._editor, InsertionTracker):
+            cells = self._editor.without_outdated(self.cells, cells)
         changes = view.changes(self.cells, cells)
         if self.exists and not changes:
             raise ToolError("Nothing was changed: every cell would stay as it is.")
@@ -127,7 +132,9 @@ class NotebookDocument:
         """Make the changes. Returns the cells as the file now has them, or None in an editor."""
         context, path = self._context, self.path
         if self._editor:
-            with context.undo.recording_cells(path, changes):
+            copy = next((copy for copy in await self._editor.open_notebooks() if copy.path == path), None)
+            extras = await copy.extras([change.id for change in changes]) if copy else {}
+            with context.undo.recording_cells(path, outline.undoable(changes, self.cells, extras)):
                 await self._editor.apply(path, changes)
             return None
         if self._is_running:
@@ -158,7 +165,9 @@ Document = TextDocument | NotebookDocument
 async def open_document(context: TurnContext, path: Path) -> Document:
     if not is_notebook(path):
         return TextDocument(context, path, await storage.read(path, context.editor, files.LARGEST_TEXT))
-    return NotebookDocument(context, path, await context.live_cells(path))
+    if (cells := await context.live_cells(path)) is not None:
+        return NotebookDocument(context, path, cells)
+    return NotebookDocument(context, path, None, await storage.read(path, context.editor))
 
 
 async def _save(context: TurnContext, path: Path, before: bytes | None, text: str) -> None:

@@ -1,150 +1,124 @@
-/** Reads and changes the live cells of open notebooks, for the kernel's tools. */
+/** The notebooks and text files that are open in this window, and the kernel's requests to them. */
 
-import { ICellModel, isCodeCellModel } from '@jupyterlab/cells';
-import { IOutput } from '@jupyterlab/nbformat';
-import { INotebookModel, INotebookTracker, NotebookPanel } from '@jupyterlab/notebook';
+import { IDocumentWidgetOpener } from '@jupyterlab/docmanager';
+import { DocumentRegistry, IDocumentWidget } from '@jupyterlab/docregistry';
+import { INotebookModel, NotebookPanel } from '@jupyterlab/notebook';
 import { Contents } from '@jupyterlab/services';
+import { UUID } from '@lumino/coreutils';
+import { Signal } from '@lumino/signaling';
 
-/** `CellChange` in `notebook/cells.py`. */
-export interface CellChange {
+import { cellsOf, changeCells, extrasOf } from './cells';
+import { OpenText } from './texts';
+
+export type Message = { kind: string } & Record<string, any>;
+export type Answer = { result: unknown } | { error: string } | { gone: true };
+
+export interface Listed {
   id: string;
-  kind: string;
-  old: string | null;
-  new: string | null;
-  after: string | null;
+  path: string;
+  is_notebook: boolean;
+  is_shared: boolean;
+  is_unsaved: boolean;
 }
 
-/** The model sees only a digest of outputs, so the rest need not travel. */
-const KEPT_AT_EACH_END = 16_000;
-const KEPT_OF_ALL_OUTPUTS = 3_000_000;
+interface Entry {
+  context: DocumentRegistry.Context;
+  views: Set<IDocumentWidget>;
+  text?: OpenText;
+  lastChange?: string;
+}
 
 export class Documents {
+  readonly listChanged = new Signal<this, void>(this);
+
+  private readonly ids = new WeakMap<object, string>();
+  private readonly entries = new Map<string, Entry>();
+
   constructor(
-    private readonly tracker: INotebookTracker,
+    opener: IDocumentWidgetOpener,
     private readonly contents: Contents.IManager
-  ) {}
+  ) {
+    opener.opened.connect((_, view) => void view.context.ready.then(() => this.add(view)));
+  }
+
+  idOf(context: object): string {
+    return this.ids.get(context) ?? this.ids.set(context, UUID.uuid4()).get(context)!;
+  }
 
   /** From the server's root; null on a drive that is not the kernel's disk. */
   pathOf({ path }: { path: string }): string | null {
     return ['', 'RTC'].includes(this.contents.driveName(path)) ? this.contents.localPath(path) : null;
   }
 
-  paths(): string[] {
-    return this.open().flatMap(panel => this.pathOf(panel.context) ?? []);
+  has(id: string): boolean {
+    return this.entries.has(id);
   }
 
-  cells(path: string): object[] {
-    let room = KEPT_OF_ALL_OUTPUTS;
-    const shorten = (text: string | string[]) => {
-      const short = room > 0 ? ends([text].flat().join('')) : '…';
-      room -= short.length;
-      return short;
-    };
-    return [...this.model(path).cells].map(cell => describe(cell, shorten));
+  list(): Listed[] {
+    return [...this.entries].flatMap(([id, { context, text }]) => {
+      const path = this.pathOf(context);
+      const { collaborative, dirty } = context.model;
+      return path ? { id, path, is_notebook: !text, is_shared: !!collaborative, is_unsaved: dirty } : [];
+    });
   }
 
-  selection(context: NotebookPanel['context']): string | undefined {
-    return this.open().find(panel => panel.context === context)?.content.activeCell?.model.id;
-  }
-
-  /** Make all of the changes, or throw and make none. */
-  apply(path: string, changes: CellChange[]): void {
-    const model = this.model(path);
-    verify(model, changes);
-    changes.forEach(change => perform(model, change));
-  }
-
-  private open(): NotebookPanel[] {
-    return this.tracker.filter(panel => panel.context.isReady);
-  }
-
-  private model(path: string): INotebookModel {
-    const panel = this.open().find(({ context }) => this.pathOf(context) === path);
-    if (!panel) {
-      throw new Error('it has just been closed or renamed');
+  async answer(request: Message): Promise<Answer> {
+    const entry = this.entries.get(request.document);
+    try {
+      return entry ? { result: (await this.fulfil(entry, request)) ?? null } : { gone: true };
+    } catch (error) {
+      return { error: (error as Error).message };
     }
-    return panel.context.model;
   }
-}
 
-type Shorten = (text: string | string[]) => string;
-
-function describe(cell: ICellModel, shorten: Shorten): object {
-  const common = { id: cell.id, kind: cell.type, source: cell.sharedModel.getSource() };
-  if (!isCodeCellModel(cell)) {
-    return { ...common, outputs: [] };
-  }
-  return {
-    ...common,
-    outputs: cell.outputs.toJSON().map(output => trimmed(output, shorten)),
-    execution_count: cell.executionCount,
-    edited: cell.isDirty
-  };
-}
-
-function trimmed(output: IOutput, shorten: Shorten): object {
-  const { output_type, name, ename, evalue, text, data } = output as Record<string, any>;
-  const plainOnly = (type: string) => [type, type === 'text/plain' ? shorten(data[type]) : ''];
-  return {
-    output_type,
-    name,
-    ename,
-    evalue: evalue && shorten(evalue),
-    text: text && shorten(text),
-    data: data && Object.fromEntries(Object.keys(data).map(plainOnly))
-  };
-}
-
-/** Generous, and cut between lines: the kernel could not recognise, and mask, half of a secret. */
-function ends(text: string): string {
-  if (text.length <= 2 * KEPT_AT_EACH_END) {
-    return text;
-  }
-  const head = text.slice(0, text.lastIndexOf('\n', KEPT_AT_EACH_END) + 1);
-  const tailStart = text.indexOf('\n', text.length - KEPT_AT_EACH_END);
-  return `${head}…${tailStart < 0 ? '' : text.slice(tailStart)}`;
-}
-
-/** Rehearse the changes on a copy of the sources. */
-function verify(model: INotebookModel, changes: CellChange[]): void {
-  if (model.readOnly) {
-    throw new Error('it is read-only');
-  }
-  const cells = new Map(model.sharedModel.cells.map(cell => [cell.getId(), cell]));
-  const sources = new Map<string, string | null>([...cells].map(([id, cell]) => [id, cell.getSource()]));
-  const sourceOf = (id: string) => sources.get(id) ?? null;
-  for (const change of changes) {
-    if (sourceOf(change.id) !== change.old) {
-      throw new Error(`the user has just changed cell ${change.id}. Read the notebook again`);
+  private add(view: IDocumentWidget): void {
+    const { context } = view;
+    const isNotebook = 'cells' in context.model;
+    const isText = context.contentsModel?.format !== 'base64' && 'updateSource' in context.model.sharedModel;
+    if (view.isDisposed || !(isNotebook || isText)) {
+      return;
     }
-    if (change.old === null && change.after !== null && sourceOf(change.after) === null) {
-      throw new Error(`the user has just removed cell ${change.after}. Read the notebook again`);
+    const id = this.idOf(context);
+    const announce = () => this.listChanged.emit();
+    if (!this.entries.has(id)) {
+      const text = isNotebook ? undefined : new OpenText(context as DocumentRegistry.CodeContext, this.contents);
+      this.entries.set(id, { context, views: new Set(), text });
+      context.pathChanged.connect(announce);
+      context.model.stateChanged.connect(announce);
+      context.disposed.connect(() => this.entries.delete(id) && announce());
+      announce();
     }
-    const cell = cells.get(change.id);
-    if (
-      cell?.getMetadata('editable') === false ||
-      (change.new === null && cell?.getMetadata('deletable') === false)
-    ) {
-      throw new Error(`the user has locked cell ${change.id}`);
-    }
-    sources.set(change.id, change.new);
+    const { views } = this.entries.get(id)!;
+    views.add(view);
+    view.disposed.connect(() => views.delete(view));
   }
-}
 
-function perform(model: INotebookModel, change: CellChange): void {
-  const indexOf = (id: string | null) => model.sharedModel.cells.findIndex(cell => cell.getId() === id);
-  if (change.new === null) {
-    model.sharedModel.deleteCell(indexOf(change.id));
-  } else if (change.old === null) {
-    const cell = { id: change.id, cell_type: change.kind, source: change.new };
-    // Like a cell that the user adds, it has no outputs to distrust.
-    const metadata = change.kind === 'code' ? { trusted: true } : {};
-    model.sharedModel.insertCell(indexOf(change.after) + 1, { ...cell, metadata });
-  } else {
-    const cell = model.cells.get(indexOf(change.id));
-    cell.sharedModel.setSource(change.new);
-    if (isCodeCellModel(cell) && cell.executionState !== 'running') {
-      cell.clearExecution();
+  private fulfil(entry: Entry, request: Message): unknown {
+    const notebook = entry.context.model as INotebookModel;
+    if (request.revokes && request.revokes !== entry.lastChange) {
+      return;
+    }
+    switch (request.kind) {
+      case 'selection':
+        return [...entry.views].find(view => view instanceof NotebookPanel)?.content.activeCell?.model.id;
+      case 'cells':
+        return cellsOf(notebook);
+      case 'extras':
+        return extrasOf(notebook, request.ids);
+      case 'apply':
+        changeCells(notebook, request.changes);
+        return (entry.lastChange = request.id);
+      case 'text':
+        return entry.text!.read(request.only_unsaved);
+      case 'replace':
+        entry.text!.replace(request.old, request.splices);
+        return (entry.lastChange = request.id);
+      case 'save':
+        return entry.text!.save();
+      case 'saved':
+        return entry.text!.markSaved(request.text);
+      case 'close':
+        return entry.views.forEach(view => view.dispose());
     }
   }
 }

@@ -1,20 +1,21 @@
 import { ILayoutRestorer, JupyterFrontEnd, JupyterFrontEndPlugin } from '@jupyterlab/application';
 import { ICommandPalette } from '@jupyterlab/apputils';
 import { EditorExtensionRegistry, IEditorExtensionRegistry } from '@jupyterlab/codemirror';
+import { IDocumentWidgetOpener } from '@jupyterlab/docmanager';
 import { INotebookTracker, Notebook, NotebookActions, NotebookPanel } from '@jupyterlab/notebook';
 
-import { Documents } from './documents';
+import { Documents, Message } from './documents';
 import { hasFailed, offerFix } from './fixButton';
-import { Link, Message } from './link';
+import { Link } from './link';
 import { isPrompt, prose } from './prose';
 import { gemIcon, Sidebar } from './sidebar';
+import { Windows } from './windows';
 
 /** Link every notebook to its kernel. Two views of one notebook share a link. */
-function linkNotebooks(app: JupyterFrontEnd, tracker: INotebookTracker): (panel: NotebookPanel) => Link {
-  const documents = new Documents(tracker, app.serviceManager.contents);
+function linkNotebooks(tracker: INotebookTracker, windows: Windows): (panel: NotebookPanel) => Link {
   const links = new WeakMap<object, Link>();
   const linkOf = ({ context }: NotebookPanel) =>
-    links.get(context) ?? links.set(context, new Link(context, documents)).get(context)!;
+    links.get(context) ?? links.set(context, new Link(context, windows)).get(context)!;
   tracker.widgetAdded.connect((_, panel) => {
     const link = linkOf(panel);
     const hasOtherView = () => tracker.find(other => other !== panel && other.context === panel.context);
@@ -79,18 +80,20 @@ function offerFixes(app: JupyterFrontEnd): void {
 
 const plugin: JupyterFrontEndPlugin<void> = {
   id: 'codegem-jupyter:plugin',
-  description: 'Docks the CodeGem chat and links its tools to open notebooks.',
+  description: 'Docks the CodeGem chat and links its tools to open documents.',
   autoStart: true,
-  requires: [INotebookTracker, IEditorExtensionRegistry],
+  requires: [INotebookTracker, IEditorExtensionRegistry, IDocumentWidgetOpener],
   optional: [ICommandPalette, ILayoutRestorer],
   activate(
     app: JupyterFrontEnd,
     tracker: INotebookTracker,
     editors: IEditorExtensionRegistry,
+    opener: IDocumentWidgetOpener,
     palette: ICommandPalette | null,
     restorer: ILayoutRestorer | null
   ) {
-    const sidebar = new Sidebar(linkNotebooks(app, tracker));
+    const windows = new Windows(new Documents(opener, app.serviceManager.contents));
+    const sidebar = new Sidebar(linkNotebooks(tracker, windows));
     app.shell.add(sidebar, 'right', { rank: 50 });
     restorer?.add(sidebar, sidebar.id);
     sidebar.follow(tracker.currentWidget);

@@ -1,4 +1,4 @@
-/** The browser's end of `jupyter/link.py`, which describes the messages. One for each open notebook. */
+/** The browser's end of `jupyter/browser.py`, which describes the messages. One for each open notebook. */
 
 import { PageConfig } from '@jupyterlab/coreutils';
 import { NotebookPanel } from '@jupyterlab/notebook';
@@ -6,13 +6,13 @@ import { Kernel, KernelMessage } from '@jupyterlab/services';
 import { UUID } from '@lumino/coreutils';
 import { Signal } from '@lumino/signaling';
 
-import { Documents } from './documents';
+import { Message } from './documents';
+import { Windows } from './windows';
 
-export type Message = { kind: string } & Record<string, any>;
 export type State =
   'connecting' | 'ready' | 'no-kernel' | 'not-ipython' | 'not-installed' | 'mismatch' | 'failed';
 
-const PROTOCOL = 1;
+const PROTOCOL = 2;
 
 /** Evaluated out of sight: it adds no name, history or exception to the user's session. */
 const CONNECT =
@@ -20,7 +20,17 @@ const CONNECT =
   "__import__('codegem_jupyter.jupyter.link', fromlist=['connect']).connect(get_ipython())";
 
 /** The server drops a connection that sends more than 10 MiB at once. */
-const MOST_BYTES = 9_000_000;
+const PART_LENGTH = 4_000_000;
+
+/** The latest kernels that have welcomed this browser, and so understand its control messages. */
+function linkedKernels(): string[] {
+  return localStorage.getItem('codegem:kernels')?.split(' ') ?? [];
+}
+
+function noteKernel(id: string | undefined, isLinked: boolean): void {
+  const others = linkedKernels().filter(each => each !== id);
+  localStorage.setItem('codegem:kernels', [...others.slice(-50), ...(isLinked ? [id] : [])].join(' '));
+}
 
 export class Link {
   readonly stateChanged = new Signal<this, State>(this);
@@ -30,11 +40,10 @@ export class Link {
   failure = '';
 
   private readonly id = UUID.uuid4();
-  private lastApplied = '';
 
   constructor(
     private readonly context: NotebookPanel['context'],
-    private readonly documents: Documents
+    private readonly windows: Windows
   ) {
     const session = context.sessionContext;
     const leave = () => this.send({ kind: 'bye' });
@@ -79,8 +88,8 @@ export class Link {
   private async start(): Promise<void> {
     const kernel = this.kernel;
     this.become(kernel ? 'connecting' : 'no-kernel');
-    if (kernel && sessionStorage.getItem(`codegem:${kernel.id}`)) {
-      this.post({ kind: 'hello' }); // after a reload, this gets past a running cell
+    if (kernel && linkedKernels().includes(kernel.id)) {
+      this.post({ kind: 'hello' }); // in a tab that was reloaded or opened again, this gets past a running cell
     }
     const info = await kernel?.info;
     if (!info || kernel !== this.kernel) {
@@ -91,7 +100,7 @@ export class Link {
 
   private onStatus(status: Kernel.Status): void {
     if (status === 'restarting' || status === 'autorestarting') {
-      sessionStorage.removeItem(`codegem:${this.kernel?.id}`);
+      noteKernel(this.kernel?.id, false);
       this.become('connecting');
     } else if (status === 'dead') {
       this.become('no-kernel');
@@ -121,42 +130,22 @@ export class Link {
       return;
     }
     if (message.kind === 'welcome') {
-      sessionStorage.setItem(`codegem:${this.kernel?.id}`, 'linked');
+      noteKernel(this.kernel?.id, true);
       this.become(message.protocol === PROTOCOL ? 'ready' : 'mismatch');
     } else if (message.id) {
-      this.post({ kind: 'answer', id: message.id, ...this.answer(message) });
+      void this.answer(message);
     } else {
       this.received.emit(message);
     }
   }
 
-  private answer(request: Message): { result: unknown } | { error: string } {
-    try {
-      const result = this.fulfil(request) ?? null;
-      return new Blob([JSON.stringify(result)]).size > MOST_BYTES
-        ? { error: 'its text exceeds 9 MB' }
-        : { result };
-    } catch (error) {
-      return { error: (error as Error).message };
-    }
-  }
-
-  private fulfil(request: Message): unknown {
-    switch (request.kind) {
-      case 'paths':
-        return this.documents.paths();
-      case 'selection':
-        return this.documents.selection(this.context);
-      case 'cells':
-        return this.documents.cells(request.path);
-      case 'apply':
-        this.documents.apply(request.path, request.changes);
-        this.lastApplied = request.id;
-        return;
-      case 'revoke':
-        if (request.applied === this.lastApplied) {
-          this.documents.apply(request.path, request.changes);
-        }
+  /** As JSON in ASCII, which can be cut anywhere. */
+  private async answer(request: Message): Promise<void> {
+    const escaped = (unit: string) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`;
+    const json = JSON.stringify(await this.windows.answer(request)).replace(/[^ -~]/g, escaped);
+    for (let start = 0; start < json.length; start += PART_LENGTH) {
+      const end = start + PART_LENGTH;
+      this.post({ kind: 'answer', id: request.id, part: json.slice(start, end), is_last: end >= json.length });
     }
   }
 
@@ -172,8 +161,9 @@ export class Link {
   }
 
   private envelope(message: Message): Message {
-    const path = this.documents.pathOf(this.context);
-    return { ...message, sender: this.id, root: PageConfig.getOption('serverRoot'), notebook: path };
+    const { here } = this.windows;
+    const origin = { document: here.idOf(this.context), notebook: here.pathOf(this.context) };
+    return { ...message, ...origin, sender: this.id, root: PageConfig.getOption('serverRoot') };
   }
 
   private become(state: State): void {

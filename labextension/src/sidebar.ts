@@ -4,7 +4,8 @@ import { NotebookPanel } from '@jupyterlab/notebook';
 import { LabIcon } from '@jupyterlab/ui-components';
 import { Panel, Widget } from '@lumino/widgets';
 
-import { Link, Message, State } from './link';
+import { Message } from './documents';
+import { Link, State } from './link';
 
 export const gemIcon = new LabIcon({
   name: 'codegem:gem',

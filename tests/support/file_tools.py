@@ -5,6 +5,8 @@ import resource
 import signal
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
+from types import SimpleNamespace
 
 import pytest
 
@@ -75,10 +77,25 @@ class MemoryEditor:
     async def cells(self, path):
         return list(self.held) if path == self.path and self.held is not None else None
 
+    async def open_notebooks(self):
+        cells, apply = partial(self.cells, self.path), partial(self.apply, self.path)
+        copy = SimpleNamespace(path=self.path, cells=cells, extras=self.extras, apply=apply)
+        return [] if self.held is None else [copy]
+
+    async def open_texts(self, path, *, only_unsaved):
+        return []
+
+    async def extras(self, ids):
+        return {
+            cell.id: {"outputs": list(cell.outputs), "execution_count": cell.execution_count}
+            for cell in self.held
+            if cell.id in ids and cell.kind == "code"
+        }
+
     async def apply(self, path, changes):
         from codegem_jupyter.notebook.cells import Cell
 
-        cells = list(self.held)
+        cells, removed = list(self.held), {}
         for change in changes:
             ids = [cell.id for cell in cells]
             if change.old is None:
@@ -86,9 +103,14 @@ class MemoryEditor:
                 position = ids.index(change.after) + 1 if change.after else 0
             else:
                 position = ids.index(change.id)
-                assert cells.pop(position).source == change.old
+                removed[change.id] = cells.pop(position)
+                assert removed[change.id].source == change.old
             if change.new is not None:
-                cells.insert(position, Cell(change.id, change.kind, change.new))
+                extras, same = change.new_extras or {}, removed.get(change.id)
+                outputs, count = tuple(extras.get("outputs", ())), extras.get("execution_count")
+                is_moved = same and (same.kind, same.source) == (change.kind, change.new)
+                cell = same if is_moved else Cell(change.id, change.kind, change.new, outputs, count)
+                cells.insert(position, cell)
         self.held = cells
 
 

@@ -180,21 +180,25 @@ class Lab:
 
     def show(self, name):
         """Open a notebook that exists, and wait for its kernel."""
-        script = "async path => (await jupyterapp.commands.execute('docmanager:open', { path })).id"
-        notebook = Notebook(self.page, self.page.evaluate(script, f"{self.folder.name}/{name}"))
-        notebook.wait_for(
-            "panel.context.isReady && panel.sessionContext.session?.kernel?.connectionStatus === 'connected'"
-        )
+        notebook = self.edit(name)
+        notebook.wait_for("panel.sessionContext.session?.kernel?.connectionStatus === 'connected'")
         return notebook
+
+    def edit(self, name):
+        """Open any file. For a text file, `model` is the shared text."""
+        script = "async path => (await jupyterapp.commands.execute('docmanager:open', { path })).id"
+        editor = Notebook(self.page, self.page.evaluate(script, f"{self.folder.name}/{name}"))
+        editor.wait_for("panel.context.isReady")
+        return editor
 
     def command(self, name, **arguments):
         self.page.evaluate(
             "([name, args]) => void jupyterapp.commands.execute(name, args)", [name, arguments]
         )
 
-    def reload(self):
+    def reload(self, workspace=""):
         """Load the page anew, as a user's reload does. Kernels live on; `show` finds a notebook again."""
-        self.page.goto(f"{self.server.url}lab?reset&token={self.server.token}")
+        self.page.goto(f"{self.server.url}lab{workspace}?reset&token={self.server.token}")
         self.page.wait_for_function("window.jupyterapp?.restored.then(() => true)", polling=100)
         self.page.locator("#jupyterlab-splash").wait_for(state="detached")
 
@@ -253,8 +257,8 @@ def lab_page():
     expect.set_options(timeout=PATIENCE * 1000)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=QUIET_CHROMIUM)
-        page = browser.new_page(viewport={"width": 1400, "height": 1000})
-        page.set_default_timeout(PATIENCE * 1000)
+        page = browser.new_context(viewport={"width": 1400, "height": 1000}).new_page()
+        page.context.set_default_timeout(PATIENCE * 1000)
         page.on("dialog", lambda dialog: dialog.accept())  # "Leave the page?"
         yield page
         browser.close()
@@ -274,6 +278,14 @@ def lab(any_lab):
     """JupyterLab with CodeGem's extension."""
     any_lab.use_extension(True)
     return any_lab
+
+
+@pytest.fixture
+def second_window(lab):
+    window = Lab(lab.server, lab.page.context.new_page(), lab.folder)
+    window.reload("/workspaces/second")
+    yield window
+    window.page.close()
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """From what the user does in the panel to the commands of the one table."""
 
+import os
 import re
 import uuid
 from collections.abc import Sequence
@@ -7,6 +8,7 @@ from collections.abc import Sequence
 from codegem_jupyter.commands.parsing import CommandLine, parse_line
 from codegem_jupyter.commands.table import Front, commands_in
 from codegem_jupyter.errors import CodeGemError
+from codegem_jupyter.folders import working_directory
 from codegem_jupyter.jupyter.state import KernelState
 from codegem_jupyter.messages import Image
 from codegem_jupyter.notebook import view
@@ -28,8 +30,7 @@ async def parsed(state: KernelState, text: str, images: Sequence[Image], cell: s
     if images:
         typed.options["image"] = [*typed.options.get("image", ()), *images]
     if cell:
-        typed.options["context"] = await _about(state, cell)
-        typed.options["failed_cell"] = cell if state.last_error(cell) else ""
+        typed.options |= await _about(state, cell)
     return typed
 
 
@@ -44,11 +45,21 @@ async def insert_cell(state: KernelState, source: str) -> None:
     await editor.link.apply(editor.running, [CellChange(uuid.uuid4().hex[:8], "code", None, source, after)])
 
 
-async def _about(state: KernelState, cell_id: str) -> str:
+async def _about(state: KernelState, cell_id: str) -> dict[str, str]:
     notebook = state.editor.running
     cells = [cell for cell in await state.editor.cells(notebook) or () if cell.id == cell_id]
     if not cells:
         raise CodeGemError("That cell is no longer in the notebook. Choose another.")
-    (text,) = view.render(cells, state.secrets(), outputs=state.pool.settings().share_values)
-    failure = None if cells[0].edited else state.last_error(cell_id)  # it quotes the cell too
-    return f"The user means this cell of {notebook.name}:\n{failure or clipped(text, LONGEST_CELL)}"
+    cell, secrets = cells[0], state.secrets()
+    (text,) = view.render([cell], secrets, outputs=state.pool.settings().share_values)
+    # The kernel remembers an error until the cell runs again, however it was changed meanwhile.
+    failure = state.last_error(cell_id) if any(output.get("ename") for output in cell.outputs) else None
+    parts = [clipped(text, LONGEST_CELL)]
+    if failure and not cell.edited:
+        is_quoted = f"```python\n{secrets.mask(cell.source).strip()}\n```" in failure
+        parts = [failure] if is_quoted else [*parts, failure]
+    cwd, root = working_directory(), state.pool.root
+    is_near = cwd.is_relative_to(root) and notebook.is_relative_to(root)
+    name = os.path.relpath(notebook, cwd) if is_near else notebook  # as the tools resolve it
+    context = "\n".join([f"The user means this cell of {name}:", *parts])
+    return {"context": context, "failed_cell": cell_id if failure else ""}
