@@ -11,11 +11,12 @@ A sender also answers for every other `document` that is open in its browser.
 
 import asyncio
 import json
+import time
 import uuid
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +39,7 @@ class Link:
         self.running: Path | None = None
         self._kernel, self._on_rename = kernel, on_rename
         self._peers: set[str] = set()  # the senders that have not closed or fallen silent
+        self._may_return = False  # one has just left, perhaps to load again, and is worth one wait
         self._followed: str | None = None  # the one in use
         self._document: str | None = None  # its notebook
         self._root = Path()
@@ -58,7 +60,8 @@ class Link:
             document = Document(self, peer, each["id"], self._resolved(each["path"]), each["is_notebook"])
             # With jupyter-collaboration all windows have one copy between them.
             key = (document.path, document.is_notebook) if each["is_shared"] else document.id
-            documents.setdefault(key, document)
+            if (first := documents.setdefault(key, document)) is not document:
+                first.twins.append(document)
         return list(documents.values())
 
     async def cells(self, path: Path) -> list[Cell] | None:
@@ -95,6 +98,7 @@ class Link:
         kind, sender = message["kind"], message["sender"]
         if kind == "bye":
             self._forget(sender)
+            self._may_return = True
             return True
         self._peers.add(sender)
         # Several windows may share a kernel. Follow the one in use, but never change in mid-turn.
@@ -142,19 +146,28 @@ class Link:
         ]
 
     async def _roll_call(self) -> dict[str, JSONObject]:
-        """Each sender's list of documents. A tab can close without a word, so none is waited for long."""
-        if not (peers := list(self._peers)):
+        """Each sender's list of documents. A tab can close without a word, and another take its place."""
+        if not (self._peers or self._may_return):
             self.publish("documents", id="roll-call")  # whoever answers is there for the next time
             return {}
-        asked = {asyncio.create_task(self.ask(peer, "documents", uuid.uuid4().hex)): peer for peer in peers}
+        asked: dict[str, asyncio.Task[JSONObject]] = {}
+        deadline = time.monotonic() + ANSWER_SECONDS
         try:
-            await asyncio.wait(asked, return_when=asyncio.FIRST_COMPLETED)
-            done, silent = await asyncio.wait(asked, timeout=STRAGGLER_SECONDS)
+            while not any(task.done() for task in asked.values()) and time.monotonic() < deadline:
+                for peer in self._peers - set(asked):
+                    asked[peer] = asyncio.create_task(self.ask(peer, "documents", uuid.uuid4().hex))
+                pause = asyncio.create_task(asyncio.sleep(0.1))
+                await asyncio.wait([pause, *asked.values()], return_when=asyncio.FIRST_COMPLETED)
+                pause.cancel()
+            if asked:
+                await asyncio.wait(asked.values(), timeout=STRAGGLER_SECONDS)
+            answers = {peer: task.result() for peer, task in asked.items() if task.done()}
         finally:
-            for task in asked:
+            for task in asked.values():
                 task.cancel()
-        self._peers.difference_update([asked[task] for task in silent])
-        return {asked[task]: task.result()["result"] for task in done if "result" in task.result()}
+        self._may_return = False
+        self._peers -= asked.keys() - answers.keys()
+        return {peer: answer["result"] for peer, answer in answers.items() if "result" in answer}
 
 
 @dataclass(frozen=True)
@@ -166,6 +179,7 @@ class Document:
     id: str
     path: Path
     is_notebook: bool
+    twins: "list[Document]" = field(default_factory=list)  # the same shared copy in other windows
 
     async def cells(self) -> list[Cell]:
         cells = await self.ask("cells", "cannot be read")
@@ -219,14 +233,15 @@ class Text:
         await self.document.change("replace", fields, lambda: {"old": new, "splices": splices(new, old)})
 
     async def save(self) -> None:
-        await self._tell("save")
+        await self._tell([self.document], "save")
 
     async def mark_saved(self, text: str) -> None:
-        await self._tell("saved", text=text)
+        await self._tell([self.document, *self.document.twins], "saved", text=text)
 
     async def close(self) -> None:
-        await self._tell("close")
+        await self._tell([self.document, *self.document.twins], "close")
 
-    async def _tell(self, kind: str, **fields: Any) -> None:
-        with suppress(ToolError):  # the change itself has been made
-            await self.document.ask(kind, "was not saved", **fields)
+    async def _tell(self, documents: Sequence[Document], kind: str, **fields: Any) -> None:
+        for document in documents:
+            with suppress(ToolError):  # the change itself has been made
+                await document.ask(kind, "was not saved", **fields)

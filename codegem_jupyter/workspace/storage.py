@@ -56,35 +56,42 @@ def _write_disk(path: Path, data: bytes) -> None:
 async def _write_open(
     path: Path, on_disk: bytes | None, after: bytes, text: str, copies: Sequence[OpenText]
 ) -> None:
-    async def take_back(copy: OpenText) -> None:
+    async def take_back(copy: OpenText, old: str) -> None:
         with suppress(ToolError):
-            await copy.replace(text, copy.text)
+            await copy.replace(text, old)
 
     async with AsyncExitStack() as on_failure:
         for copy in copies:
-            await copy.replace(copy.text, text)
-            on_failure.push_async_callback(take_back, copy)
+            await copy.replace(old := copy.text, text)
+            on_failure.push_async_callback(take_back, copy, old)
         shared = next((copy for copy in copies if copy.saved is None), None)
-        if not shared or on_disk is None or not await _saved_by_server(path, on_disk, after, shared):
+        if shared and on_disk is not None and os.access(path, os.W_OK):
+            await _save_shared(path, on_disk, after, shared)
+        else:
             _write_disk(path, after)
         on_failure.pop_all()
     for copy in copies:
         await copy.mark_saved(text)
 
 
-async def _saved_by_server(path: Path, on_disk: bytes, after: bytes, copy: OpenText) -> bool:
-    """A server that shares a document answers another's write by dropping what was typed meanwhile."""
-    if _as_shown(on_disk) == _as_shown(after) or not os.access(path, os.W_OK):
-        return False
-    await copy.save()
-    deadline = time.monotonic() + SAVE_SECONDS
-    # It writes in place, so for a moment the file is empty.
-    while (saved := files.read_bytes(path)) != after and (not saved or saved == on_disk):
-        if time.monotonic() > deadline:
-            return False
-        await asyncio.sleep(0.05)
+async def _save_shared(path: Path, on_disk: bytes, after: bytes, copy: OpenText) -> None:
+    """Through the server that shares it, which answers another's write by dropping what is typed next."""
+    text, saved = _as_shown(after), on_disk
+    if _as_shown(on_disk) != text:
+        await copy.save()
+        deadline = time.monotonic() + SAVE_SECONDS
+        # It writes in place, so for a moment the file is empty.
+        while (saved := files.read_bytes(path) or b"") != after and saved in (b"", on_disk):
+            if time.monotonic() > deadline:
+                _write_disk(path, after)
+                return
+            await asyncio.sleep(0.05)
     files._drop_bytecode(path)
-    return saved == after or _as_shown(saved) != _as_shown(after)  # else it has changed the line endings
+    if saved != after and _as_shown(saved) == text:
+        # The server saves line feeds only. It notices a write by its time alone.
+        status = path.stat()
+        _write_disk(path, after)
+        os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
 
 
 async def _open_copies(path: Path, editor: Editor | None, *, only_unsaved: bool) -> list[OpenText]:

@@ -25,9 +25,7 @@ export class OpenText {
     private readonly contents: Contents.IManager
   ) {
     this.saved = this.text;
-    if (!context.model.collaborative) {
-      context.fileChanged.connect((_, file) => void this.onFileChanged(file).catch(() => undefined));
-    }
+    context.fileChanged.connect((_, file) => void this.onFileChanged(file).catch(() => undefined));
   }
 
   /** A shared document has no `saved` text: its server reconciles it with the disk. */
@@ -53,7 +51,9 @@ export class OpenText {
   /** The kernel has saved `text` for us. */
   async markSaved(text: string): Promise<void> {
     const file = await this.fetch();
-    if (withLineFeeds(file.content) === text) {
+    if (this.context.model.collaborative) {
+      this.adopt(file);
+    } else if (withLineFeeds(file.content) === text) {
       this.saved = text;
       this.adopt(file);
       this.context.model.dirty = this.text !== text;
@@ -66,13 +66,18 @@ export class OpenText {
 
   private async onFileChanged(known: Partial<Contents.IModel>): Promise<void> {
     const file = await this.fetch();
-    if (file.last_modified === known.last_modified) {
-      this.saved = withLineFeeds(file.content);
+    if (file.last_modified !== known.last_modified) {
+      return;
+    }
+    this.saved = withLineFeeds(file.content);
+    if (this.context.model.collaborative) {
+      this.adopt(file); // the kernel may have put its line endings back
     }
   }
 
   private fetch(): Promise<Contents.IModel> {
-    return this.contents.get(this.context.localPath, { type: 'file', format: 'text', hash: true });
+    const options = { type: 'file', format: 'text', content: true, hash: true } as const;
+    return this.contents.get(this.context.localPath, options);
   }
 
   /** Else the next save asks about a changed file. The public way, `revert`, would move the cursor. */

@@ -95,3 +95,9 @@ def test_a_second_attempt_replaces_its_cells_unless_the_user_touched_them(lab, f
     assert attempt("a = 1", "b = 1") == ["a = 1", "b = 1", "last = 0"]
     notebook.set_source(3, "b = 'mine'")
     assert attempt("a = 2") == ["a = 2", "b = 'mine'", "last = 0"]
+    notebook.set_source(0, "%codegem diff")
+    notebook.run(0)
+    assert "-a = 1" in notebook.output(0).inner_text()
+    notebook.set_source(0, "%codegem undo")
+    notebook.run(0)
+    assert notebook.sources()[2:] == ["a = 1", "b = 'mine'", "last = 0"]

@@ -79,7 +79,7 @@ class Notebook:
 
     def _script(self, body):
         find = f"[...jupyterapp.shell.widgets('main')].find(widget => widget.id === '{self.id}')"
-        return f"arg => {{ const panel = {find}; const model = panel.model.sharedModel; {body} }}"
+        return f"arg => {{ const panel = {find}; const model = panel.context.model.sharedModel; {body} }}"
 
     def evaluate(self, body, arg=None):
         """Run JavaScript statements that see `panel` (the NotebookPanel), its shared `model` and `arg`."""
