@@ -81,7 +81,9 @@ export class Documents {
     const id = this.idOf(context);
     const announce = () => this.listChanged.emit();
     if (!this.entries.has(id)) {
-      const text = isNotebook ? undefined : new OpenText(context as DocumentRegistry.CodeContext, this.contents);
+      const text = isNotebook
+        ? undefined
+        : new OpenText(context as DocumentRegistry.CodeContext, this.contents);
       this.entries.set(id, { context, views: new Set(), text });
       context.pathChanged.connect(announce);
       context.model.stateChanged.connect(announce);

@@ -89,7 +89,7 @@ export class Link {
     const kernel = this.kernel;
     this.become(kernel ? 'connecting' : 'no-kernel');
     if (kernel && linkedKernels().includes(kernel.id)) {
-      this.post({ kind: 'hello' }); // in a tab that was reloaded or opened again, this gets past a running cell
+      this.post({ kind: 'hello' }); // in a reloaded or reopened tab, this gets past a running cell
     }
     const info = await kernel?.info;
     if (!info || kernel !== this.kernel) {
@@ -144,8 +144,8 @@ export class Link {
     const escaped = (unit: string) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`;
     const json = JSON.stringify(await this.windows.answer(request)).replace(/[^ -~]/g, escaped);
     for (let start = 0; start < json.length; start += PART_LENGTH) {
-      const end = start + PART_LENGTH;
-      this.post({ kind: 'answer', id: request.id, part: json.slice(start, end), is_last: end >= json.length });
+      const part = json.slice(start, start + PART_LENGTH);
+      this.post({ kind: 'answer', id: request.id, part, is_last: start + part.length === json.length });
     }
   }
 

@@ -27,7 +27,8 @@ export class Windows {
     if (request.kind === 'documents') {
       return { result: { here: this.here.list(), elsewhere: [...this.others.values()].flat() } };
     }
-    const [holder] = [...this.others].find(([, list]) => list.some(({ id }) => id === request.document)) ?? [];
+    const holds = (list: Listed[]) => list.some(({ id }) => id === request.document);
+    const [holder] = [...this.others].find(([, list]) => holds(list)) ?? [];
     return holder ? this.forward(holder, request) : this.here.answer(request);
   }
 
