@@ -6,6 +6,7 @@ import uuid
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Self
@@ -143,7 +144,7 @@ class Agent:
         self.refuse_if_busy()
         self.busy, self._settings = True, settings
         try:
-            found = await saved_answers.find(prompt, self.conversation, self._context(""), user)
+            found = await saved_answers.find(prompt, self.conversation, self.context_for(user), user)
         finally:
             self.busy = False
         if not found:
@@ -196,7 +197,7 @@ class Agent:
         try:
             self._claim(user)
             model = await self._started_model(user)
-            context, conversation = replace(self._context(turn_id), emit=user.show), self.conversation
+            context, conversation = self.context_for(user, turn_id), self.conversation
             if context.editor:
                 earlier = conversation.attempt(cell) if cell else None
                 tracker = InsertionTracker(context.editor, earlier.inserted if earlier else {})
@@ -210,6 +211,10 @@ class Agent:
             yield runner
         finally:
             self.busy = False
+
+    def context_for(self, user: User, turn_id: str = "") -> TurnContext:
+        kernel = self._host.kernel and partial(self._host.kernel, user)
+        return replace(self._context(turn_id), emit=user.show, kernel=kernel)
 
     def _context(self, turn_id: str) -> TurnContext:
         cwd, host = working_directory() if self._follows_cwd else self.root, self._host

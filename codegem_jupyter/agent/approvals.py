@@ -23,6 +23,7 @@ GRANT = "Allow for this kernel"
 async def approve(invocation: Invocation, *, user: User, trusted: set[str]) -> None:
     """Return if the call may run. `trusted` holds the tools that the user has allowed for good."""
     name, context = invocation.call.name, invocation.tool.context
+    await invocation.tool.look_up(invocation.arguments)
     access, mode = invocation.tool.access(invocation.arguments), context.settings.mode
     if access.risk is Risk.READ or mode == "auto":
         return

@@ -34,6 +34,9 @@ _EDIT_TESTS = _phrases(
     r"\b(?:add|write|update|extend|rewrite|remove|rename) (?:\w+ ){0,3}(?:tests?\b|test_)|\brename\b"
 )
 _CODE = re.compile(r"\b(?:function|method|class|module|bug|[a-z]+_\w+|[a-z]+[A-Z]\w+)\b|\w\(\)")
+_CELLS = _phrases(
+    r"\b(?:add|insert|create|write|in|as|into) (?:(?:a|new|code|some|notebook) ){0,3}cells?\b(?! \[?\d)"
+)
 _HANDS_OFF = _phrases(r"\b(?:do not|don't|without) (?:chang|edit|touch|modify)\w* (?:any|it\b|the files?\b)")
 _HOW_TO = _phrases(
     r"\bhow (?:do|can|could|would|should) (?:I|you|we|one)\b|\bhow to\b|\ban example\b|"
@@ -60,6 +63,7 @@ class Intent:
     names_tests: bool = False
     edits_tests: bool = False
     names_failure: bool = False
+    wants_cells: bool = False  # asks for the work to be left in the notebook
 
 
 def read_intent(prompt: str) -> Intent:
@@ -80,6 +84,7 @@ def read_intent(prompt: str) -> Intent:
         names_code=bool(_CODE.search(prose)),
         edits_tests=bool(_EDIT_TESTS.search(prose)),
         names_failure=bool(_FAILURE.search(prose)),
+        wants_cells=may_run and bool(_CELLS.search(prose)),
     )
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from codegem_jupyter.agent.context import attachments
+from codegem_jupyter.agent.context import attachments, skills
 from codegem_jupyter.agent.context.handover import Handover, project_files
 from codegem_jupyter.agent.context.kernel_context import KernelContext
 from codegem_jupyter.agent.context.system_prompt import system_prompt
@@ -25,16 +25,18 @@ class Opening:
     async def build(self, prompt: Prompt, first_system: str, news: Sequence[str]) -> None:
         """Set `request`, `goal`, and `told` for the log."""
         context, known = self._context, self._parent.told if self._parent else {}
-        intent, mask = read_intent(prompt.text.replace("@", "")), context.secrets.mask
-        attached = self.attached = await attachments.gather(prompt.text, prompt.images, context)
-        tables = tables_meant(prompt.text, intent, context.variables, known.get("tables", ()))
+        skill, mask = skills.invoked(prompt.text, context.root), context.secrets.mask
+        asked = f"{skill.body}\n\n{''.join(prompt.text.split(None, 1)[1:])}".strip() if skill else prompt.text
+        intent = read_intent(asked.replace("@", ""))
+        attached = self.attached = await attachments.gather(asked, prompt.images, context)
+        tables = tables_meant(asked, intent, context.variables, known.get("tables", ()))
         for name in tables:
             if name not in attached.variables and context.settings.share_values:
                 await attachments.add_unmarked_table(name, context.variables[name], context, attached)
         names, has_data = await project_files(context), bool(tables) or attached.has_data
         self.goal = Goal.of(intent, names, context, has_data=has_data, failed_cell=prompt.failed_cell)
         is_brief = self.goal.is_about_data and self._small
-        kernel = KernelContext(context, known, prompt.text, attached.variables, brief=is_brief)
+        kernel = KernelContext(context, known, asked, attached.variables, brief=is_brief)
         instructions = newer_instructions(context, known.get("system", digest(first_system)))
         sections = [instructions, *news, kernel.text, *attached.texts, prompt.context]
         text = mask("\n\n".join(filter(None, sections)))

@@ -16,6 +16,8 @@ from codegem_jupyter.sessions import directory
 from codegem_jupyter.sessions.bookmark import Bookmark
 from codegem_jupyter.settings import Settings, set_model
 
+STRICT_FIRST = ("read-only", "ask", "sandbox", "auto")
+
 
 class AgentPool:
     """Used on the agents' thread."""
@@ -41,7 +43,17 @@ class AgentPool:
         self._has_moved_on = False
 
     def settings(self, **flags: object) -> Settings:
-        return Settings.load(self.config, flags)
+        """A mode that was picked before a restart still holds if it is the stricter."""
+        settings, picked = Settings.load(self.config), self.bookmark.mode
+        is_stricter = (
+            picked in STRICT_FIRST[: STRICT_FIRST.index(settings.mode)] and "mode" not in self.config
+        )
+        return settings.updated({"mode": picked if is_stricter else None}).updated(flags)
+
+    def pick_mode(self, mode: str) -> None:
+        self.config["mode"] = self.bookmark.mode = self.settings(mode=mode).mode
+        self.save_bookmark()
+        self.changed()
 
     @property
     def root(self) -> Path:

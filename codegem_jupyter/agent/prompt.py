@@ -1,11 +1,12 @@
 """What a front end brings to a turn."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from codegem_jupyter.agent.context.attachments import ImageSource
-from codegem_jupyter.notebook.cells import Editor, Namespace
+from codegem_jupyter.agent.user import User
+from codegem_jupyter.notebook.cells import Cell, Editor, Namespace
 from codegem_jupyter.processes.jobs import BackgroundJob
 from codegem_jupyter.secrets import Secrets
 from codegem_jupyter.sessions.turn_record import TurnRecord
@@ -18,6 +19,7 @@ class Host:
 
     namespace: Namespace | None = None
     editor: Editor | None = None
+    kernel: Callable[[User, Cell], Awaitable[Cell]] | None = None  # runs a cell in the user's kernel
     follows_cwd: bool = False  # relative paths start from the working directory, even given a root
     trusted: set[str] = field(default_factory=set)  # tools that the user has allowed for good
     granted: set[Path] = field(default_factory=set)  # folders that the user lets the agent read

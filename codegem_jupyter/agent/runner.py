@@ -15,7 +15,8 @@ from codegem_jupyter.agent.review.checker import Checker
 from codegem_jupyter.agent.review.reviewer import Reviewer
 from codegem_jupyter.agent.user import User
 from codegem_jupyter.errors import CodeGemError
-from codegem_jupyter.events import CallStarted, Emit, Event
+from codegem_jupyter.events import CallStarted, Emit, Event, Notice, Replied, Retrying, TextDelta
+from codegem_jupyter.messages import Reply
 from codegem_jupyter.models.base import Model
 from codegem_jupyter.notebook.inserted_cells import InsertionTracker
 from codegem_jupyter.sessions.conversation import Conversation
@@ -25,6 +26,8 @@ from codegem_jupyter.tools.base import Risk
 from codegem_jupyter.tools.toolbox import Invocation, Toolbox, traits
 from codegem_jupyter.workspace.context import TurnContext
 from codegem_jupyter.workspace.undo import Undo
+
+STOPPED = "[The user stopped the request above, so it is cancelled. Do only what follows.]"
 
 
 class TurnRunner:
@@ -47,8 +50,11 @@ class TurnRunner:
             self._context.reads.clear()
             gone = {turn.id for turn in dropped}
             self._context.bindings[:] = [each for each in self._context.bindings if each.turn not in gone]
+        is_after_stop = bool(parent and parent.status == "stopped")
         opening = self._opening = Opening(self._context, parent, small=self._small)
-        await opening.build(prompt, conversation.system, self._news(dropped))
+        await opening.build(prompt, conversation.system, self._news(dropped) + [STOPPED] * is_after_stop)
+        for name in opening.attached.unknown[:3]:
+            self._context.emit(Notice(f"@{name} is no variable or file, so nothing was attached for it."))
         if opening.request.images and not self._model.capabilities.vision:
             raise CodeGemError(
                 f"{self._model.name} cannot see images. Remove them, or use a model with vision."
@@ -58,8 +64,14 @@ class TurnRunner:
     async def run(self, turn: TurnRecord, user: User, show: Emit) -> None:
         context, conversation, tools = self._context, self._conversation, self._tools
 
+        half_reply: list[str] = []
+
         def emit(event: Event) -> None:
             is_read = isinstance(event, CallStarted) and traits(event.call.name).effect == "reads"
+            if isinstance(event, TextDelta):
+                half_reply.append(event.text)
+            elif isinstance(event, Replied | Retrying):
+                half_reply.clear()
             conversation.add_event(turn, event, is_harmless=is_read)
             show(event)
 
@@ -68,7 +80,7 @@ class TurnRunner:
 
         def end(status: Status) -> None:
             inserted = context.editor.inserted if isinstance(context.editor, InsertionTracker) else {}
-            changed = bool(context.undo.changed())
+            changed = bool(context.undo.changed() or context.undo.unrecorded())
             conversation.end_turn(turn, status, changed=changed, inserted=inserted, check=checker.summary())
 
         try:
@@ -80,8 +92,11 @@ class TurnRunner:
                 review = Reviewer(checker, turn, conversation, self._model)
                 ask_model = partial(self.history(turn).ask, review.guided, emit)
                 await run_turn(ask_model, tools, approver, review, emit, context.settings.max_steps)
+                await checker.run_in_kernel(turn)
         except BaseException as error:
             with suppress(CodeGemError):  # the first failure is the one to report
+                if text := "".join(half_reply).strip():
+                    conversation.add(turn, "reply", reply=Reply(f"{text} […]"))
                 end("stopped" if isinstance(error, asyncio.CancelledError) else "failed")
             raise
         end("done")
@@ -105,7 +120,10 @@ class TurnRunner:
 
     def _news(self, dropped: list[TurnRecord]) -> list[str]:
         """What has happened unknown to the model, with what the `dropped` turns were told or have changed."""
-        news = [*(text for turn in dropped for text in turn.told["news"]), *self._conversation.news]
+        news = [
+            *(text for turn in dropped for text in turn.told["news"] if text != STOPPED),
+            *self._conversation.news,
+        ]
         if files := self._changed_files(dropped):
             news.append(f"Turns no longer shown changed these files, and the changes remain: {files}")
         return list(dict.fromkeys(news))

@@ -10,7 +10,7 @@ from codegem_jupyter.agent.prompt import Prompt
 from codegem_jupyter.agent.review.checks import Verdict
 from codegem_jupyter.agent.user import Question, User
 from codegem_jupyter.errors import CodeGemError
-from codegem_jupyter.events import CallFinished, Checked, Progress, Standing
+from codegem_jupyter.events import CallFinished, Checked, Progress, Standing, discard
 from codegem_jupyter.messages import ToolResult
 from codegem_jupyter.sessions.conversation import Conversation
 from codegem_jupyter.sessions.turn_record import TurnRecord
@@ -76,7 +76,7 @@ async def _holds(
     is_confined = context.can_confine and any(each.result.confined for each in calls)
     settings = context.settings.updated({"mode": "sandbox" if is_confined else "auto"})
     limit = turn.told.get("limit", 16_000)
-    context = replace(context, id=turn.id, settings=settings, output_limit=limit, is_trial=True)
+    context = replace(context, id=turn.id, settings=settings, output_limit=limit, emit=discard, is_trial=True)
     try:
         if prompt and not await _opens_alike(turn, prompt, conversation.system, context):
             return False

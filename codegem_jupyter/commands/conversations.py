@@ -6,6 +6,7 @@ from pathlib import Path
 from codegem_jupyter.agent.pool import AgentPool
 from codegem_jupyter.agent.user import User
 from codegem_jupyter.commands.results import Table
+from codegem_jupyter.commands.table import Front, overview
 from codegem_jupyter.errors import CodeGemError
 from codegem_jupyter.models.replay import save_recording
 from codegem_jupyter.sessions import directory
@@ -62,3 +63,13 @@ def _overview(root: Path, name: str) -> tuple[str, int | None, str, str]:
         return "", None, updated, str(error)
     branch = conversation.branch()
     return conversation.model, len(branch), updated, one_line(branch[0].request.prompt, 60) if branch else ""
+
+
+async def new(pool: AgentPool, user: User) -> str:
+    left = pool.current.conversation
+    pool.switch()
+    return "Started a new conversation." + f" `resume {left.name}` goes back to the last." * bool(left.turns)
+
+
+async def help(pool: AgentPool, user: User) -> str:  # noqa: A001
+    return overview(Front.PANEL)

@@ -93,7 +93,7 @@ def _complete(typed: CommandLine, rest: list[str]) -> CommandLine:
     command = typed.command
     if command.takes_prose and not rest[0].strip():
         raise CodeGemError(f"The {command.argument.lower()} is empty. Write what you want, after any flags.")
-    if len(rest) != bool(command.argument):
+    if len(rest) != bool(command.argument) and not (command.argument.startswith("[") and not rest):
         raise CodeGemError(f"Write it as: {command.name} {command.argument}".strip())
     typed.argument = "".join(rest)
     return typed

@@ -59,6 +59,7 @@ JSON = Option("json", "", "Print the result as JSON.", Front.TERMINAL)
 STOP = Option("stop", "ID", "Stop this job.")
 LIMIT = Option("limit", "N", "The most files to list; 10 by default.")
 TURN = (MODEL, MODE, AUTO, SESSION, NEW, IMAGE, OUT)
+EXPORT = (Option("notebook", "PATH", "The notebook to export; by default, this one."), SESSION)
 BENCH = (
     Option("model", "MODEL", "A model to try; `scripted` plays the reference solutions.", repeats=True),
     Option("task", "NAME", "A packaged task, or a folder of your own; by default, all.", repeats=True),
@@ -74,6 +75,7 @@ _COMMANDS = (
     Command("use", "MODEL", "Choose this project's model.", "models"),
     Command("doctor", "", "Check the set-up, and name the cure for each fault.", "models"),
     Command("download", "NAME", "Download a model as GGUF, with an Ollama Modelfile.", "models"),
+    Command("new", "", "Start a new conversation.", "conversations", (), Front.KERNEL, acts=True),
     Command("sessions", "", "List this project's conversations.", "conversations"),
     Command("resume", "NAME", "Go on with a conversation.", "conversations"),
     Command(
@@ -93,11 +95,16 @@ _COMMANDS = (
     Command("keep", "", "Insert the code that the last turn ran as a cell.", "", (), Front.KERNEL, acts=True),
     Command("reload", "", "Reload the imported modules that the agent changed.", "", (), Front.KERNEL),
     Command("jobs", "", "List the commands that run in the background.", "jobs", (STOP,), Front.KERNEL),
+    Command(
+        "check", "[NOTEBOOK]", "Run a notebook in a new kernel, and name its first failure.", "notebooks"
+    ),
+    Command("export", "FILE", "Save the notebook without CodeGem, or the conversation.", "notebooks", EXPORT),
     Command("index", "", "Build the code index.", "search"),
     Command("search", "QUERY", "Search the code by words and meaning.", "search", (LIMIT,), takes_prose=True),
     Command(
         "bench", "", "Run the coding tasks against models.", "bench", BENCH, Front.NOTEBOOK | Front.TERMINAL
     ),
+    Command("help", "", "List the commands.", "conversations", (), Front.PANEL),
     Command("chat", "", "Show the chat panel.", "", (), Front.NOTEBOOK),
 )
 

@@ -1,6 +1,7 @@
 """One run of the magic, on the kernel's main thread."""
 
 import keyword
+import os
 from collections import Counter
 from typing import Any
 
@@ -18,6 +19,7 @@ from codegem_jupyter.jupyter.commands import execute
 from codegem_jupyter.jupyter.output.console import CellConsole
 from codegem_jupyter.jupyter.shell import colab, identity, vscode
 from codegem_jupyter.jupyter.state import KernelState
+from codegem_jupyter.processes.commands import INSIDE
 from codegem_jupyter.sessions.bookmark import source_digest
 from codegem_jupyter.terminal import TerminalConsole
 
@@ -30,6 +32,8 @@ def run_magic(state: KernelState, line: str, body: str | None) -> Any:
     typed = parse_line(
         line if body is None else f"run {line}", Front.NOTEBOOK, (body or "").removesuffix("\n")
     )
+    if os.environ.get(INSIDE):
+        return print("CodeGem skips this, since it is running the notebook itself.")
     shell, editor, out = state.shell, state.editor, typed.options.pop("out", None)
     if out and (not out.isidentifier() or keyword.iskeyword(out)):
         raise CodeGemError(f"--out takes a variable's name, and {out!r} is none.")

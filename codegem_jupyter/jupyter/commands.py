@@ -1,24 +1,21 @@
 """Carrying out a command in a kernel, and the commands that need one."""
 
-import re
 import uuid
 from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
 
 from codegem_jupyter.agent.prompt import Prompt
+from codegem_jupyter.agent.review.evidence import as_cells
 from codegem_jupyter.agent.turn import Turn
 from codegem_jupyter.agent.user import User
 from codegem_jupyter.commands.parsing import CommandLine
 from codegem_jupyter.commands.results import Result
 from codegem_jupyter.commands.turns import run
 from codegem_jupyter.errors import CodeGemError
-from codegem_jupyter.events import CallFinished, Notice
+from codegem_jupyter.events import Notice
 from codegem_jupyter.jupyter.state import KernelState
 from codegem_jupyter.notebook.cells import CellChange
-from codegem_jupyter.tools.arguments import validated
-from codegem_jupyter.tools.python.tool import Python
-from codegem_jupyter.tools.toolbox import traits
 
 FIX = "Fix the cause of the last error."
 NOT_REPEATED = "`{}` was done before the restart, and is not repeated. Run the cell again to repeat it."
@@ -61,11 +58,7 @@ async def fix(state: KernelState, user: User, *, cell: str | None = None, **flag
 
 async def keep(state: KernelState, user: User) -> str:
     turn, editor = state.pool.last_turn or next(reversed(state.pool.current.turns), None), state.editor
-    worked = [each for each in turn.record.calls if each.result in turn.record.messages] if turn else []
-    sources = [
-        _as_cell(each) for each in worked if traits(each.call.name) is Python and not each.result.failed
-    ]
-    if not sources:
+    if not (sources := as_cells(turn.record) if turn else []):
         raise CodeGemError("There is nothing to keep: the last turn ran no Python that worked.")
     cells = await editor.cells(editor.running) or []
     if editor.link and set(sources) <= {cell.source for cell in cells}:
@@ -77,12 +70,6 @@ async def keep(state: KernelState, user: User) -> str:
     ]
     await editor.apply(editor.running, changes)
     return "Added the code below. It has not run."
-
-
-def _as_cell(each: CallFinished) -> str:
-    code = re.sub(r"\A# ?unconfined:.*\n", "", validated(Python, each.call)["code"].strip())
-    # Where the cells must be joined into one, their plots would otherwise be joined too.
-    return f"{code}\nplt.show()" if each.result.images and "plt." in code and ".show(" not in code else code
 
 
 async def reload(state: KernelState, user: User) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -48,10 +48,10 @@ class KernelState:
     def pool(self) -> "AgentPool":
         from codegem_jupyter.agent.pool import AgentPool
         from codegem_jupyter.agent.prompt import Host
+        from codegem_jupyter.jupyter.running import run_cell
 
-        pool = AgentPool(
-            Host(self.namespace, self.editor, follows_cwd=True), find_bookmark=self.editor.bookmark
-        )
+        host = Host(self.namespace, self.editor, partial(run_cell, self.shell, self.editor), follows_cwd=True)
+        pool = AgentPool(host, find_bookmark=self.editor.bookmark)
         pool.config = self.config
         return pool
 

@@ -37,6 +37,13 @@ def refuse_remote_resources(existing: Iterable[str], written: Iterable[str]) -> 
             )
 
 
+def without_remote_resources(text: str) -> str:
+    """A model's Markdown, with its images and tags made plain text if any might fetch something."""
+    if not any(_remote_resources(text)):
+        return text
+    return re.sub(r"(?i)(?<=```|~~~)\s*mermaid", "text", text).replace("![", "! [").replace("<", "&lt;")
+
+
 def _remote_resources(source: str) -> Iterator[str]:
     addresses = [image["address"] for image in _IMAGE.finditer(source)]
     yield from (address for address in addresses if address and not _IS_LOCAL(address))

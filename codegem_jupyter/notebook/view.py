@@ -10,6 +10,7 @@ from codegem_jupyter.diffs import differences
 from codegem_jupyter.errors import ToolError
 from codegem_jupyter.messages import JSONObject
 from codegem_jupyter.notebook.cells import Cell, CellChange
+from codegem_jupyter.notebook.outputs import output_text
 from codegem_jupyter.secrets import Secrets
 
 DIGEST_LINES = 8
@@ -24,7 +25,6 @@ _TO_ESCAPE = re.compile(rf"^(?=\\*(?:{_MARK}|#>))", re.MULTILINE)
 _ESCAPE = re.compile(rf"^\\(?=\\*(?:{_MARK}|#>))", re.MULTILINE)
 _PAYLOAD = re.compile(r";base64,([A-Za-z0-9+/=]{100,})")
 _FOLDED = re.compile(r";base64,(…[0-9a-f]{8})")
-_TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _KINDS = {"code": "code", "markdown": "markdown", "md": "markdown", "raw": "raw"}
 
 
@@ -71,22 +71,12 @@ def _remarks(cell: Cell, latest_above: int) -> Iterator[str]:
 
 
 def _digest(outputs: Sequence[JSONObject], secrets: Secrets) -> list[str]:
-    text = "\n".join(_output_text(output).rstrip() for output in outputs)
-    lines = secrets.mask(_TERMINAL_CODE.sub("", text)).split("\n")
+    text = "\n".join(output_text(output).rstrip() for output in outputs)
+    lines = secrets.mask(text).split("\n")
     if (surplus := len(lines) - DIGEST_LINES) > 1:
         lines[DIGEST_LINES - 2 : -2] = [f"… {surplus:,} more lines"]
     last_frames = (fold_payloads(line.rstrip().rpartition("\r")[2]) for line in lines)
     return [line if len(line) <= DIGEST_WIDTH else f"{line[:DIGEST_WIDTH]}…" for line in last_frames if line]
-
-
-def _output_text(output: JSONObject) -> str:
-    if "ename" in output:
-        return f"{output['ename']}: {output.get('evalue', '')}"
-    data = output["data"] if isinstance(output.get("data"), dict) else {}
-    if image := next((media for media in data if media.startswith("image/")), None):
-        return f"[{image}]"
-    text = output.get("text") or data.get("text/plain") or [f"[{media}]" for media in data]
-    return "".join(map(str, text)) if isinstance(text, list) else str(text)
 
 
 def without_digests(text: str) -> str:

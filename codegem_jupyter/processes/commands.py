@@ -11,6 +11,7 @@ from codegem_jupyter.processes.process import Ending
 from codegem_jupyter.secrets import child_environment
 from codegem_jupyter.settings import Settings
 
+INSIDE = "_CODEGEM_INSIDE"  # tells a prompt cell that it is being run by the agent
 UNATTENDED = {
     **dict.fromkeys(["PAGER", "GIT_PAGER", "MANPAGER", "SYSTEMD_PAGER"], "cat"),
     **dict.fromkeys(["EDITOR", "VISUAL", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR"], "true"),
@@ -22,6 +23,7 @@ UNATTENDED = {
     "PIP_NO_INPUT": "1",
     "MPLBACKEND": "agg",  # `plt.show()` would wait for its window to be closed
     "TERM": "dumb",
+    INSIDE: "1",
     "NO_COLOR": "1",
     "PYTHONIOENCODING": "utf-8",
     "PYTHONUNBUFFERED": "1",  # or a timeout would lose what was printed

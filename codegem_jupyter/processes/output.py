@@ -23,6 +23,7 @@ _ESCAPE = re.compile(
     """,
     re.VERBOSE,
 )
+_PROGRESS = re.compile(r"(?i)\d%[|\s]|\d/s\b|it/s|\bETA\b|\b(?:epoch|step) \d")
 
 
 class Output:
@@ -37,6 +38,10 @@ class Output:
         self._start_size = self._end_size = self._dropped = 0
 
     def add(self, chunk: bytes) -> None:
+        if not (self._pending or self._start) and chunk.startswith(
+            (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+        ):
+            self._decoder = codecs.getincrementaldecoder("utf-16")(errors="replace")
         self._pending += self._decoder.decode(chunk)
         if len(self._pending) > BATCH:
             # The last part may hold half of an escape, a progress line or a secret, so it waits.
@@ -84,8 +89,16 @@ def _last_frames(text: str) -> str:
     """Each line as a progress bar leaves it. A final return stays, as the next piece may follow it."""
     if "\r" not in text:
         return text
-    frames = (line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n"))
+    lines = (line.rstrip("\r") for line in text.split("\n"))
+    frames = (line.replace("\r", "\n") if _are_rows(line) else line.rpartition("\r")[2] for line in lines)
     return "\n".join(frames) + "\r" * text.endswith("\r")
+
+
+def _are_rows(line: str) -> bool:
+    """Old Macs, and Excel on new ones, end a table's rows with a bare return."""
+    return bool(re.match(r"[^\r,;\t]*+[,;\t][^\r]*+\r[^\r]*[,;\t]", line)) and not _PROGRESS.search(
+        line[:500]
+    )
 
 
 def excerpt(text: str, limit: int) -> str:

@@ -22,6 +22,7 @@ class Bookmark:
     notebook: str = ""  # its path; empty for the terminal
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
     current: str = ""
+    mode: str = ""  # as picked in the panel
     prompts: dict[str, str] = field(default_factory=dict)  # cell id -> conversation
     commands: dict[str, str] = field(default_factory=dict)  # cell id -> the command that it has carried out
     cell_ids: list[str] = field(default_factory=list)  # to recognise the notebook under another name

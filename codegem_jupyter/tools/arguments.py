@@ -54,7 +54,8 @@ def _as_declared(name: str, value: Any, schema: JSONObject) -> Any:
 
 def _coerced(value: Any, kind: str) -> Any:
     if kind == "string":
-        return str(value) if type(value) is int else value
+        # A model that writes a JSON file may give its content as an object.
+        return json.dumps(value, indent=2) if type(value) in (int, dict) else value
     if isinstance(value, str):
         with suppress(ValueError):
             value = json.loads(value.lower() if kind == "boolean" else value)

@@ -55,6 +55,9 @@ class Tool(ABC):
     def __init__(self, context: TurnContext) -> None:
         self.context = context
 
+    async def look_up(self, arguments: JSONObject) -> None:  # noqa: B027
+        """Fetch what `access` must show, where the arguments only refer to it."""
+
     @abstractmethod
     def access(self, arguments: JSONObject) -> Access: ...
 

@@ -20,7 +20,7 @@ from codegem_jupyter.processes.sandbox.selfcheck import availability
 from codegem_jupyter.processes.threads import in_thread
 from codegem_jupyter.secrets import is_credentials_file
 from codegem_jupyter.tools.base import Access, Risk, Tool
-from codegem_jupyter.workspace.context import TurnContext
+from codegem_jupyter.workspace.context import SKILLS, TurnContext
 from codegem_jupyter.workspace.staging import Staging
 from codegem_jupyter.workspace.survey import MOST_ENTRIES
 from codegem_jupyter.workspace.undo_store import LARGEST_COPY
@@ -130,6 +130,7 @@ def plan(context: TurnContext) -> Policy:
     credentials = [Path(name) for name in files if is_credentials_file(name)]
     hidden = [path for path in (*found.skipped, *context.own_folders, *credentials) if not path.is_symlink()]
     sealed = [path for path in (*found.managed[:MOST_SEALED], *map(Path, large)) if not path.is_symlink()]
+    folders = [*context.readable, Path.home().resolve() / SKILLS]  # a skill may come with scripts
     granted = [
         folder for folder in context.readable if folder.is_dir() and not folder.is_relative_to(context.root)
     ]

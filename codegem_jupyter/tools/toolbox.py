@@ -13,11 +13,12 @@ from codegem_jupyter.tools.bash import Bash
 from codegem_jupyter.tools.edit import Edit
 from codegem_jupyter.tools.python.tool import Python
 from codegem_jupyter.tools.read import Read
+from codegem_jupyter.tools.run.tool import Run
 from codegem_jupyter.tools.search.tool import Search
 from codegem_jupyter.tools.write import Write
 from codegem_jupyter.workspace.context import TurnContext
 
-BUILT_IN: tuple[type[Tool], ...] = (Read, Write, Edit, Search, Python, Bash)
+BUILT_IN: tuple[type[Tool], ...] = (Read, Write, Edit, Search, Python, Bash, Run)
 ROOM_FOR_NOTES = 500  # a tool's own note on how to go on may exceed the limit by this much
 
 
@@ -47,7 +48,7 @@ class Toolbox:
 
     @classmethod
     async def open(cls, context: TurnContext) -> "Toolbox":
-        tools: list[Tool] = [kind(context) for kind in BUILT_IN]
+        tools: list[Tool] = [kind(context) for kind in BUILT_IN if kind is not Run or context.kernel]
         if context.settings.toolsets or context.settings.mcp_servers:
             from codegem_jupyter.tools.toolsets import open_toolsets
 

@@ -1,7 +1,7 @@
 """What holds for one turn, and is shared by its tools."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -22,6 +22,7 @@ from codegem_jupyter.workspace.reads import Reads
 from codegem_jupyter.workspace.survey import Survey, survey
 from codegem_jupyter.workspace.undo import Undo
 
+SKILLS = Path(".agents/skills")
 INSTRUCTION_FILES = ("AGENTS.md", "GEMINI.md")
 
 
@@ -40,6 +41,7 @@ class TurnContext:
     granted: set[Path] = field(default_factory=set)  # folders to read, for this kernel
     bindings: list[Bindings] = field(default_factory=list)  # the conversation's `python` calls have left them
     jobs: list[BackgroundJob] = field(default_factory=list)  # the kernel's
+    kernel: Callable[[Cell], Awaitable[Cell]] | None = None  # runs a cell there, and gives it its outputs
     emit: Emit = discard
     is_trial: bool = False  # confined calls leave no change behind
     appended: list[str] = field(default_factory=list, init=False)  # the cells added below the prompt
@@ -112,6 +114,8 @@ class TurnContext:
             return True
         if any(map(path.is_relative_to, self.own_folders)) or is_credentials_file(path):
             return False
+        if path.is_relative_to(Path.home().resolve() / SKILLS):
+            return True
         if self._contains(path):
             return not (self.holds_home and self._is_hidden(path))
         return any(map(path.is_relative_to, self.readable))

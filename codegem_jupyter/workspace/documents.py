@@ -8,6 +8,7 @@ from codegem_jupyter import files
 from codegem_jupyter.errors import ToolError
 from codegem_jupyter.notebook import markdown, outline, view
 from codegem_jupyter.notebook.cells import Cell, CellChange
+from codegem_jupyter.notebook.dependencies import outdated
 from codegem_jupyter.notebook.file import NotebookFile, is_notebook
 from codegem_jupyter.notebook.inserted_cells import InsertionTracker
 from codegem_jupyter.workspace import matching, storage, syntax
@@ -72,6 +73,7 @@ class NotebookDocument:
         self.exists = live_cells is not None or self._data is not None
         self.cells = self._file.cells if live_cells is None else live_cells
         self.text = view.sources(self.cells)
+        context.secrets.learn_text(self.text)
 
     def render(self) -> list[str]:
         context = self._context
@@ -124,6 +126,8 @@ class NotebookDocument:
         # A file without ids names its cells anew, and the model must learn the names that will last.
         names = {cell.id: kept.id for cell, kept in zip(cells, stored, strict=True)}
         remarks = [remark for change in changes for remark in self._remarks(change, names)]
+        if ids := outdated(self.cells, cells):
+            remarks.append(f"Out of date now, and to be run again in this order: {' '.join(ids)}")
         if self._editor and self._editor.only_offers and any(change.old for change in changes):
             remarks.append("The user gets the changed cell as a new one below the prompt; the old one stays.")
         return Saved(view.sources(stored), remarks)

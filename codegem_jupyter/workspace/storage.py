@@ -86,7 +86,7 @@ async def _save_shared(path: Path, on_disk: bytes, after: bytes, copy: OpenText)
                 _write_disk(path, after)
                 return
             await asyncio.sleep(0.05)
-    files._drop_bytecode(path)
+    files.drop_bytecode(path)
     if saved != after and _as_shown(saved) == text:
         # The server saves line feeds only. It notices a write by its time alone.
         status = path.stat()

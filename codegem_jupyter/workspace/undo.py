@@ -58,7 +58,10 @@ class Undo:
     def note_unrecorded(self, text: str) -> None:
         with suppress(OSError):
             make_private(self.folder.path)
-        self.folder.set_note("unrecorded", list({*self.folder.note("unrecorded", []), text}))
+        self.folder.set_note("unrecorded", list({*self.unrecorded(), text}))
+
+    def unrecorded(self) -> list[str]:
+        return list(self.folder.note("unrecorded", []))
 
     def changed(self) -> list[Path]:
         """The files and notebooks that the turn changed, whether or not it has been undone."""
@@ -107,7 +110,7 @@ class Undo:
         self.folder.set_note("undone", sorted(undone))
         lasting = [] if any(it.is_passing for it in report.conflicts) else report.conflicts
         self.folder.set_note("conflicts", {str(it.path): _stamp(it.path) for it in lasting})
-        report.unrecorded.extend(self.folder.note("unrecorded", []))
+        report.unrecorded.extend(self.unrecorded())
         return report
 
     async def redo(self) -> UndoReport:

@@ -1,4 +1,6 @@
+import asyncio
 import json
+from concurrent.futures import CancelledError
 
 import pytest
 from support.script import call, say
@@ -6,6 +8,10 @@ from support.watcher import Watcher
 
 from codegem_jupyter import Agent, CodeGemError
 from codegem_jupyter.agent.approvals import ALWAYS, DENY, ONCE
+from codegem_jupyter.agent.background import run_blocking
+from codegem_jupyter.agent.prompt import Prompt
+from codegem_jupyter.agent.user import User
+from codegem_jupyter.events import TextDelta
 
 
 @pytest.fixture
@@ -141,3 +147,24 @@ def test_in_json_mode_a_circling_model_is_made_to_answer(project, fake_openai):
         agent.run("Go")
     may_call = ['"tool"' in json.dumps(request["response_format"]) for request in fake_openai.requests]
     assert may_call == [True, True, True, True, False]
+
+
+def test_a_stopped_prompt_is_marked_as_cancelled_and_keeps_its_half_answer(project, fake_openai):
+    class Stopper(User):
+        def show(self, event):
+            if isinstance(event, TextDelta):
+                raise asyncio.CancelledError
+
+    fake_openai.play("Deleting every row now", "4")
+    with Agent(**fake_openai.settings) as agent:
+        with pytest.raises(CancelledError):
+            run_blocking(lambda _: agent.take_turn(Prompt("Delete every row"), Stopper()))
+        agent.run("What is 2+2?")
+    *_, half, asked = (message["content"] for message in fake_openai.requests[-1]["messages"])
+    assert (half.startswith("Del"), half.endswith("[…]"), "so it is cancelled" in asked) == (True, True, True)
+
+
+def test_a_json_file_may_be_given_as_an_object(project, recording):
+    with Agent(recording({"Go": [call("write", path="a.json", content={"rate": 2}), "Done"]})) as agent:
+        agent.run("Go")
+    assert json.loads((project / "a.json").read_text()) == {"rate": 2}

@@ -229,3 +229,9 @@ def test_compact_obeys_the_settings_of_the_moment(restart, fake_openai):
     assert pool.current.window_tokens == 9000
     pool.run("run Next")
     assert "Delete the drafts" not in json.dumps(fake_openai.requests[-1])  # it would read as still to do
+
+
+def test_a_stricter_mode_outlasts_a_restart_and_a_laxer_one_does_not(restart):
+    for picked, after in (("read-only", "read-only"), ("auto", "sandbox")):
+        restart().pick_mode(picked)
+        assert restart().settings().mode == after

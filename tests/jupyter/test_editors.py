@@ -9,7 +9,7 @@ from support.fake_gemini import KEY, chunk
 from support.fake_server import sse
 from support.script import call
 
-SAVED = "not recomputed"
+SAVED = "to ask afresh"
 APPEND = "%%codegem\nAdd a row"
 COLAB = """
 import sys, types

@@ -12,7 +12,7 @@ from support.script import call, say
 
 @pytest.fixture
 def kernel(start_kernel, fake_openai):
-    return start_kernel(**fake_openai.settings)
+    return start_kernel(**fake_openai.settings, mode="ask")
 
 
 def newest_message(server):

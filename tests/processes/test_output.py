@@ -85,3 +85,11 @@ def test_a_log_that_cannot_be_saved_does_not_cost_the_result(home):
     text = excerpt("a" * 1000 + "end", 200)
     assert text.endswith("end")
     assert "full output" not in text
+
+
+@pytest.mark.parametrize(
+    "data", [b"a,b\r1,2\r3,4", "a,b\r\n1,2\r\n3,4".encode("utf-16")], ids=["CR", "UTF-16"]
+)
+def test_a_table_keeps_its_rows_however_it_was_saved(data):
+    (output := Output(Secrets())).add(data)
+    assert output.text() == "a,b\n1,2\n3,4"

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from codegem_jupyter.agent.context import skills
 from codegem_jupyter.errors import CodeGemError
 from codegem_jupyter.workspace.context import INSTRUCTION_FILES, TurnContext
 
@@ -21,7 +22,7 @@ LARGEST_INSTRUCTIONS = 32 * 1024
 
 def system_prompt(context: TurnContext) -> str:
     files = _instruction_files(context.root, context.cwd)
-    sections = [SYSTEM, context.settings.instructions]
+    sections = [SYSTEM, context.settings.instructions, skills.listing(context.root)]
     sections += [f"Instructions from {path}:\n{text}" for path, text in files.items()]
     return context.secrets.mask("\n\n".join(filter(None, sections)))
 

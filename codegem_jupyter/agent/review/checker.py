@@ -11,12 +11,15 @@ from codegem_jupyter.agent.intent import SOURCE_FILES, TEST_COMMAND, is_test_fil
 from codegem_jupyter.agent.loop import Approver
 from codegem_jupyter.agent.review import checks
 from codegem_jupyter.agent.review.checks import Verdict
+from codegem_jupyter.agent.review.evidence import as_cells
 from codegem_jupyter.agent.review.goal import Goal
 from codegem_jupyter.agent.review.lint import lint
 from codegem_jupyter.errors import CodeGemError
 from codegem_jupyter.events import CallFinished, CallStarted, Checked, Emit
 from codegem_jupyter.messages import ToolCall
 from codegem_jupyter.models.calls import make_call
+from codegem_jupyter.sessions.turn_record import TurnRecord
+from codegem_jupyter.tools.run.tool import Run
 from codegem_jupyter.tools.toolbox import Toolbox, traits
 from codegem_jupyter.workspace.context import TurnContext
 
@@ -85,6 +88,9 @@ class Checker:
                 self._command = command
             if command and checks.is_same_run(command, self._command):
                 self.verdict, self.is_due = Verdict.of(f"`{self._command}`", each.result), False
+            elif tool is Run:
+                subject = "The notebook" if each.call.arguments.get("clean") else "The cell"
+                self.verdict, self.is_due = Verdict.of(subject, each.result), False
             elif each.result.diff:
                 self.is_due = True
             elif tool.effect == "runs" and self.failure:  # it may have changed files
@@ -104,6 +110,17 @@ class Checker:
             await self._run(call, "On copies, the cell")
         self.is_due = self.verdict is None
 
+    async def run_in_kernel(self, turn: TurnRecord) -> None:
+        """What works on copies is of no use to the user until their kernel has it."""
+        context, goal = self.context, self.goal
+        if not context.kernel or self.failure or any(traits(each.call.name) is Run for each in turn.calls):
+            return
+        if goal.failed_cell and context.undo.changed():
+            cells = await checks.cells_to_rerun(goal.failed_cell, self._cells, context)
+            await self._run(make_call("run", {"cell": " ".join(cell.id for cell in cells)}), "The cell")
+        elif goal.intent.wants_cells and (sources := as_cells(turn)) and not context.undo.changed():
+            await self._run(make_call("run", {"code": "\n# %%\n".join(sources)}), "The new code")
+
     def mark(self) -> None:
         self._marked = self.verdict, self.is_due
 
@@ -121,7 +138,7 @@ class Checker:
             self._is_refused = True
             return
         self.emit(CallStarted(call))
-        bindings = self.context.bindings.copy()
+        bindings = self.context.bindings.copy() if invocation.tool.spec != Run.spec else []
         self.context.bindings.clear()  # a check stands on the kernel alone, and leaves nothing
         try:
             result = await self._tools.run(invocation)

@@ -4,7 +4,7 @@ import math
 import re
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from itertools import filterfalse
 from pathlib import Path, PurePath
@@ -12,6 +12,8 @@ from pathlib import Path, PurePath
 from codegem_jupyter.agent.intent import TEST_COMMAND
 from codegem_jupyter.messages import ToolCall, ToolResult
 from codegem_jupyter.models.calls import make_call
+from codegem_jupyter.notebook.cells import Cell
+from codegem_jupyter.notebook.dependencies import outdated
 from codegem_jupyter.text import clipped, one_line
 from codegem_jupyter.workspace.context import TurnContext
 
@@ -86,12 +88,17 @@ def tests_of(changed: Sequence[Path], names: Sequence[str]) -> list[str]:
     return [name for name in names if name.endswith(".py") and PurePath(name).stem in stems]
 
 
-async def rerun_of(cell_id: str, before: dict[str, str], context: TurnContext) -> ToolCall | None:
-    """A `python` call of the failed cell, after those above it that differ from their sources `before`."""
+async def cells_to_rerun(cell_id: str, before: dict[str, str], context: TurnContext) -> list[Cell]:
+    """The failed cell, after those above it that differ from their sources `before`, or rest on such."""
     cells = await context.live_cells(context.notebook) or []
     if cell_id not in (ids := [cell.id for cell in cells]):
-        return None
+        return []
     *above, failed = cells[: ids.index(cell_id) + 1]
-    changed = [cell for cell in above if cell.kind == "code" and cell.source != before.get(cell.id)]
-    code = "\n\n".join(cell.source for cell in (*changed, failed))
-    return None if re.search(r"^\s*[%!]", code, re.MULTILINE) else make_call("python", {"code": code})
+    old = [replace(cell, source=before[cell.id], execution_count=1) for cell in above if cell.id in before]
+    due = {*outdated(old, above), *(cell.id for cell in above if cell.id not in before)}
+    return [*(cell for cell in above if cell.kind == "code" and cell.id in due), failed]
+
+
+async def rerun_of(cell_id: str, before: dict[str, str], context: TurnContext) -> ToolCall | None:
+    code = "\n\n".join(cell.source for cell in await cells_to_rerun(cell_id, before, context))
+    return make_call("python", {"code": code}) if code and not re.search(r"(?m)^\s*[%!]", code) else None

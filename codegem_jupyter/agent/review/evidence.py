@@ -6,7 +6,9 @@ from collections.abc import Iterable, Sequence
 from codegem_jupyter.agent.review import claims
 from codegem_jupyter.events import CallFinished
 from codegem_jupyter.sessions.turn_record import TurnRecord
+from codegem_jupyter.tools.arguments import validated
 from codegem_jupyter.tools.python.cures import MADE_UP
+from codegem_jupyter.tools.python.tool import Python
 from codegem_jupyter.tools.toolbox import traits
 
 _MAY_TEST = re.compile(r"test|assert|check|\b(?:make|tox|nox)\b")
@@ -48,3 +50,15 @@ def _tests_have_passed(calls: Sequence[CallFinished]) -> bool:
         if traits(each.call.name).effect != "reads" and _MAY_TEST.search(f"{each.call.arguments}"):
             return not each.result.failed
     return False
+
+
+def as_cells(turn: TurnRecord) -> list[str]:
+    """The Python that worked and was not given up, a cell for each call."""
+    cells = []
+    for each in computations(turn):
+        if traits(each.call.name) is Python and each.result in turn.messages:
+            code = re.sub(r"\A# ?unconfined:.*\n", "", validated(Python, each.call)["code"].strip())
+            # Where the cells must be joined into one, their plots would otherwise be joined too.
+            is_open = each.result.images and "plt." in code and ".show(" not in code
+            cells.append(f"{code}\nplt.show()" if is_open else code)
+    return cells

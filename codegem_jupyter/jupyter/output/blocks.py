@@ -69,6 +69,13 @@ class Footer(_Words):
         return tag("div", escape(self.words), f"{QUIET};margin-top:6px", "cg-footer")
 
 
+class Tail(_Words):
+    """The last lines of a running command."""
+
+    def _html(self) -> str:
+        return markup.code(self.words)
+
+
 class Changes(_Words):
     def _html(self) -> str:
         return markup.diff(self.words)

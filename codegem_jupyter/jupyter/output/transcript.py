@@ -3,6 +3,7 @@
 from codegem_jupyter.agent import captions
 from codegem_jupyter.events import (
     CallFinished,
+    CallPrinted,
     CallStarted,
     Event,
     Notice,
@@ -22,6 +23,7 @@ from codegem_jupyter.jupyter.output.blocks import (
     Footer,
     Note,
     Picture,
+    Tail,
     Thinking,
     Waiting,
 )
@@ -38,16 +40,17 @@ class Transcript:
         self._thinking: list[str] = []
         self._text: list[str] = []
         self._activity: Progress | ToolCall | None = None
+        self._tail = ""
         self._folded: list[Block] | None = None
 
     @property
     def pending(self) -> list[Block]:
         found = _reply_blocks("".join(self._thinking), "".join(self._text), streaming=True)
         if isinstance(self._activity, ToolCall):
-            return [*found, Call(self._activity)]
+            return [*found, Call(self._activity), *[Tail(self._tail)] * bool(self._tail)]
         return [*found, Waiting(self._activity)] if self._activity else found
 
-    def add(self, event: Event) -> None:
+    def add(self, event: Event) -> None:  # noqa: C901
         match event:
             case TurnStarted():
                 self._started = event
@@ -61,7 +64,9 @@ class Transcript:
             case Replied(reply):
                 self._advance(_reply_blocks(reply.thinking, reply.text))
             case CallStarted(call):
-                self._activity = call
+                self._activity, self._tail = call, ""
+            case CallPrinted(tail):
+                self._tail = tail
             case CallFinished(call, result):
                 self._advance([Call(call, result), *map(Picture, result.images)], WORKING)
             case Progress():

@@ -5,6 +5,7 @@ import re
 import uuid
 from collections.abc import Sequence
 
+from codegem_jupyter.agent.context.skills import invoked
 from codegem_jupyter.commands.parsing import CommandLine, parse_line
 from codegem_jupyter.commands.table import Front, commands_in
 from codegem_jupyter.errors import CodeGemError
@@ -24,7 +25,9 @@ def command(name: str, argument: str = "", **options: object) -> CommandLine:
 
 async def parsed(state: KernelState, text: str, images: Sequence[Image], cell: str | None) -> CommandLine:
     """A prompt may start with a path such as `/data/sales.csv`, which is no command."""
-    typed = parse_line(text[1:], Front.PANEL) if re.match(r"/\w+(\s|$)", text) else command("run", text)
+    name = re.match(r"/(\w+)(?!\S)", text)
+    is_command = name and (name[1] in commands_in(Front.PANEL) or not invoked(text, state.pool.root))
+    typed = parse_line(text[1:], Front.PANEL) if is_command else command("run", text)
     if images and typed.command.name != "run":
         raise CodeGemError(f"/{typed.command.name} takes no images. Send them with a prompt.")
     if images:

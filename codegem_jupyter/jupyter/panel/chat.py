@@ -87,8 +87,7 @@ class Chat:
             case {"kind": "new"}:
                 state.pool.switch()
             case {"kind": "mode", "mode": mode}:
-                state.config["mode"] = state.pool.settings(mode=mode).mode
-                state.pool.changed()
+                state.pool.pick_mode(mode)
 
     async def _undo(self, entry_id: str) -> None:
         for entry in [each for each in self._feed.entries if each.id == entry_id and each.turn]:

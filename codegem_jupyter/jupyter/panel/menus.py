@@ -1,6 +1,7 @@
 """What the pickers and completions offer. Choosing an item sends its `action`, or types its `text`."""
 
 from codegem_jupyter.agent.approvals import MODES, in_force
+from codegem_jupyter.agent.context.skills import find_skills
 from codegem_jupyter.agent.user import User
 from codegem_jupyter.commands import conversations
 from codegem_jupyter.commands.table import Front, commands_in
@@ -22,7 +23,7 @@ async def menu(topic: str, state: KernelState, user: User) -> list[JSONObject]:
         return _modes(state)
     if topic == "conversation":
         return await _conversations(state, user)
-    return _commands(topic[1:]) if topic.startswith("/") else _mentions(topic[1:], state)
+    return _commands(topic[1:], state) if topic.startswith("/") else _mentions(topic[1:], state)
 
 
 async def _models(state: KernelState) -> list[JSONObject]:
@@ -54,14 +55,16 @@ async def _conversations(state: KernelState, user: User) -> list[JSONObject]:
     ]
 
 
-def _commands(start: str) -> list[JSONObject]:
+def _commands(start: str, state: KernelState) -> list[JSONObject]:
+    found = {
+        name: (it.argument, it.summary.replace("`", "")) for name, it in commands_in(Front.PANEL).items()
+    }
+    found |= {
+        name: ("", it.description) for name, it in find_skills(state.pool.root).items() if name not in found
+    }
     return [
-        {
-            "label": f"/{name} {command.argument}".strip(),
-            "detail": command.summary.replace("`", ""),
-            "text": f"/{name} ",
-        }
-        for name, command in commands_in(Front.PANEL).items()
+        {"label": f"/{name} {argument}".strip(), "detail": detail, "text": f"/{name} "}
+        for name, (argument, detail) in found.items()
         if name.startswith(start)
     ]
 

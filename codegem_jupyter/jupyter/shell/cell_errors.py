@@ -1,10 +1,9 @@
 """The last exception in the user's code, and the cells that led to it."""
 
-import ast
 import linecache
+import re
 import traceback
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,11 +13,13 @@ from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
 from codegem_jupyter.errors import CodeGemError
 from codegem_jupyter.jupyter.shell import identity
 from codegem_jupyter.jupyter.shell.namespace import KernelNamespace
-from codegem_jupyter.jupyter.shell.verbatim import own_code
+from codegem_jupyter.notebook.dependencies import names_in
+from codegem_jupyter.notebook.prompts import own_code
 from codegem_jupyter.text import clipped
 
 MOST_FRAMES = 12
 MOST_CELLS = 6
+MOST_LOCALS = 8
 _IPYTHON = Path(IPython.__file__).parent
 
 
@@ -26,6 +27,7 @@ class CellError(NamedTuple):
     error: traceback.TracebackException
     kind: str
     source: str  # as typed
+    locals: dict[str, tuple[str, str]]
 
 
 class CellErrors:
@@ -48,7 +50,10 @@ class CellErrors:
             self._by_cell.pop(None, None)
             # Without its frames, which would keep the user's data alive.
             self._by_cell[cell] = CellError(
-                traceback.TracebackException.from_exception(error), type(error).__name__, source
+                traceback.TracebackException.from_exception(error),
+                type(error).__name__,
+                source,
+                _locals_of(error),
             )
 
     @property
@@ -67,11 +72,16 @@ class CellErrors:
         lines = [f"  {self._place(frame)}: {frame.line}" for frame in frames]
         # The message is part of a cell's output, and often holds a value.
         lines += error.format_exception_only() if share_values else [kind]
+        cause, depth = error.__cause__ or error.__context__, 0
+        while cause and share_values and (depth := depth + 1) <= 3:
+            lines.append(f"Caused by {''.join(cause.format_exception_only()).strip()}")
+            cause = cause.__cause__ or cause.__context__
+        lines += [f"{name}: {type_}{value * share_values}" for name, (type_, value) in failure.locals.items()]
         sections = [
             "The last error:\n" + clipped(mask("\n".join(lines).rstrip()), 3_000),
             f"The cell that raised it{f' (id {cell})' if cell else ''}:\n{_fenced(mask(source), 2_500)}",
         ]
-        if earlier := self._defining_cells(source):
+        if earlier := _defining_cells(source, KernelNamespace(self._shell).history()):
             sections += ["Cells that defined what it uses:", *(_fenced(mask(each), 800) for each in earlier)]
         return "\n".join(sections)
 
@@ -82,51 +92,36 @@ class CellErrors:
             in_cell = frame.filename in getattr(linecache, "_ipython_cache", ())
         return f"{'a cell' if in_cell else frame.filename}, line {frame.lineno}, in {frame.name}"
 
-    def _defining_cells(self, failing: str) -> list[str]:
-        """Going back in time, each cell that sets or changes a name which is still unexplained."""
-        wanted = {node.id for node in self._nodes(failing) if isinstance(node, ast.Name)}
-        found: list[str] = []
-        for source in reversed(KernelNamespace(self._shell).history()):
-            nodes = (
-                list(self._nodes(source)) if source.strip() != failing.strip() and source not in found else []
-            )
-            bound = {name for node in nodes if (name := _bound_name(node))}
-            if wanted & (bound | {name for node in nodes if (name := _changed_name(node))}):
-                found.append(source)
-                read = {
-                    node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)
-                }
-                wanted = (wanted - bound) | read
-            if len(found) == MOST_CELLS:
-                break
-        return found[::-1]
 
-    def _nodes(self, source: str) -> Iterator[ast.AST]:
-        with suppress(SyntaxError, ValueError):
-            yield from ast.walk(ast.parse(self._shell.transform_cell(source)))
+def _defining_cells(failing: str, history: list[str]) -> list[str]:
+    """Going back in time, each cell that sets or changes a name which is still unexplained."""
+    wanted, found = names_in(failing).read, list[str]()
+    for source in reversed(history):
+        names = names_in(source if source.strip() != failing.strip() and source not in found else "")
+        if wanted & (names.bound | names.changed) and len(found) < MOST_CELLS:
+            found.append(source)
+            wanted = (wanted - names.bound) | names.read
+    return found[::-1]
 
 
-def _bound_name(node: ast.AST) -> str | None:
-    match node:
-        case ast.Name(id=name, ctx=ast.Store()) | ast.FunctionDef(name=name) | ast.ClassDef(name=name):
-            return name
-        case ast.alias(name=name, asname=asname):
-            return asname or name.partition(".")[0]
-    return None
+def _locals_of(error: BaseException) -> dict[str, tuple[str, str]]:
+    """The kind, and a plain value, of each local that a failing line of the user's own functions names."""
+    from codegem_jupyter.variables import describe
+    from codegem_jupyter.variables.kinds import is_installed
 
-
-def _changed_name(node: ast.AST) -> str | None:
-    """`df` in `df["a"] = 1`, `df.loc[0] = 1` or `df.dropna(inplace=True)`."""
-    match node:
-        case ast.Subscript(ctx=ast.Store() | ast.Del()) | ast.Attribute(ctx=ast.Store()):
-            target: ast.expr = node
-        case ast.Expr(value=ast.Call(func=ast.Attribute() as target)):
-            pass
-        case _:
-            return None
-    while isinstance(target, ast.Subscript | ast.Attribute):
-        target = target.value
-    return target.id if isinstance(target, ast.Name) else None
+    found = {}
+    for frame, number in traceback.walk_tb(error.__traceback__):
+        file = frame.f_code.co_filename
+        if frame.f_locals is not frame.f_globals and not is_installed(Path(file)):
+            for name in re.findall(r"\w+", linecache.getline(file, number)):
+                if name in frame.f_locals:
+                    value = frame.f_locals[name]
+                    is_plain = type(value) in (bool, int, float) or (type(value) is str and len(value) < 80)
+                    found[f"{name} in {frame.f_code.co_name}"] = (
+                        describe(value),
+                        f" = {value!r}" if is_plain else "",
+                    )
+    return dict(list(found.items())[-MOST_LOCALS:])
 
 
 def _fenced(source: str, limit: int) -> str:

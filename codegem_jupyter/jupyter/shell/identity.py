@@ -10,7 +10,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from codegem_jupyter.folders import working_directory
 from codegem_jupyter.jupyter.shell import vscode
 from codegem_jupyter.jupyter.shell.namespace import KernelNamespace
-from codegem_jupyter.jupyter.shell.verbatim import own_code
+from codegem_jupyter.notebook.prompts import own_code
 
 # Colab's notebook is no file on the kernel's machine, which serves that one notebook alone.
 COLAB_NOTEBOOK = "this-colab-notebook.ipynb"

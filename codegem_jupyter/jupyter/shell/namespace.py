@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from IPython.core.interactiveshell import InteractiveShell
 
-from codegem_jupyter.jupyter.shell.verbatim import own_code
+from codegem_jupyter.notebook.prompts import own_code
 
 RECENT = 50
 

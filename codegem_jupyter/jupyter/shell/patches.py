@@ -1,6 +1,7 @@
 """All that reaches into ipykernel's internals."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from codegem_jupyter.messages import JSONObject
@@ -23,3 +24,25 @@ def hear_at_once(widget: Any) -> None:
     widget.comm._reply_subshell_for = lambda _data, default: default
     # Else each keystroke counts as an execution, and flushes a running cell's half-drawn figures.
     widget.comm.handle_msg = widget._handle_msg
+
+
+@contextmanager
+def outputs_diverted(shell: Any, recorder: Any) -> Iterator[None]:
+    """Displays, the cell's value and its error go to `recorder`, and not to the kernel's current cell."""
+    hook, publisher = shell.displayhook, shell.display_pub
+    diversions = [(publisher, "publish", recorder.display), (publisher, "clear_output", recorder.clear)]
+    diversions += [(hook, "write_format_data", recorder.result), (shell, "_showtraceback", recorder.error)]
+    diversions += [
+        (hook, name, lambda: None)
+        for name in ("start_displayhook", "write_output_prompt", "finish_displayhook")
+    ]
+    # The hook fills in the result of the prompt cell once that goes on.
+    outer_result, own = hook.exec_result, [dict(vars(owner)) for owner, _, _ in diversions]
+    for owner, name, replacement in diversions:
+        setattr(owner, name, replacement)
+    try:
+        yield
+    finally:
+        hook.exec_result = outer_result
+        for (owner, name, _), before in zip(diversions, own, strict=True):
+            setattr(owner, name, before[name]) if name in before else delattr(owner, name)

@@ -4,7 +4,6 @@ import re
 
 _CELL = re.compile(r"\s*%%codegem(?:[ \t]+(.*))?$")
 _QUESTION = re.compile(r"(\s*(?:\w+\s*=\s*)?)%codegem[ \t]+(.*\?)\s*$")
-_OUR_LINE = re.compile(r"(?m)^(\w+\s*=\s*)?%(codegem|config CodeGem|(re)?load_ext codegem).*\n?")
 
 
 def keep_prompts_verbatim(lines: list[str]) -> list[str]:
@@ -22,10 +21,3 @@ def keep_prompts_verbatim(lines: list[str]) -> list[str]:
 
 # Terminal IPython then skips it while deciding whether the user has finished typing.
 keep_prompts_verbatim.has_side_effects = True  # type: ignore[attr-defined]
-
-
-def own_code(source: str) -> str:
-    """A cell without what it says to CodeGem. Its settings go too, since they may hold a server's key."""
-    if re.search(r"(?m)^\s*%%codegem\b", source):
-        return ""
-    return _OUR_LINE.sub("", source).strip("\n")

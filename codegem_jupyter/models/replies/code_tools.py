@@ -98,7 +98,8 @@ def fitted(chat: ChatRequest, request: Request, *, can_constrain: bool) -> ChatR
     """`question` with the instructions, and held to the kind of block that is due."""
     if not request.tools:
         return chat
-    others = "\n".join(_describe(tool) for tool in request.tools if tool.name not in _OWN_FORM)
+    # CodeGem itself puts such a model's code into cells, which spares it the choice between two tools.
+    others = "\n".join(_describe(tool) for tool in request.tools if tool.name not in (*_OWN_FORM, "run"))
     system = f"{request.system}\n\n{INSTRUCTIONS}"
     system += others and f"\nThese run like `bash`, as a block with the tool's name:\n{others}"
     opening, _, rule = _LEADS.get(request.lead, ("", "", ""))

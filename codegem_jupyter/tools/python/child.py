@@ -60,13 +60,22 @@ def main(path: list[str], slow_imports: list[str]) -> None:
 
 def _prepare(pipe: BufferedReader, modules: list[str]) -> None:
     """Import libraries until they are all in, or the job arrives."""
-    waiting = threading.Thread(target=pipe.peek)
-    waiting.start()
     gc.disable()
-    import_ahead([*modules, "cloudpickle"] if modules else [], waiting.is_alive)
+    import_ahead([*modules, "cloudpickle"] if modules else [], lambda: _is_waiting(pipe))
     gc.freeze()  # or the collector's passes over the libraries would be most of the time that exiting takes
     gc.enable()
-    waiting.join()
+
+
+def _is_waiting(pipe: BufferedReader) -> bool:
+    """With no thread: on Windows, a pending read of stdin blocks the import of numpy."""
+    if sys.platform == "win32":
+        import _winapi
+        import msvcrt
+
+        with suppress(OSError):
+            return not _winapi.PeekNamedPipe(msvcrt.get_osfhandle(pipe.fileno()))[0]
+        return False
+    return not select.select([pipe], [], [], 0)[0]
 
 
 def _empty_main() -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import mmap
 import pickle
+import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field

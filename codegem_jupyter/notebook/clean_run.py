@@ -1,0 +1,50 @@
+"""The program that runs cells in a throwaway kernel. It reads their sources as JSON."""
+
+import json
+import sys
+import tempfile
+
+import nbformat
+from jupyter_client.kernelspec import KernelSpec
+from jupyter_client.manager import AsyncKernelManager
+from nbclient import NotebookClient
+from nbclient.exceptions import CellExecutionError, DeadKernelError
+
+
+def main(mark: str) -> None:
+    """Ends by printing `mark`, the last cell to have started, and its error if any."""
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(it) for it in json.load(sys.stdin)])
+    started: list[int] = []
+
+    def on_start(cell: object, cell_index: int) -> None:
+        started.append(cell_index)
+        print(f"Cell {cell_index + 1} of {len(notebook.cells)}", flush=True)
+
+    with tempfile.TemporaryDirectory() as sockets:
+        manager = AsyncKernelManager()
+        # This very interpreter, whatever kernels are installed under whatever names.
+        argv = [
+            sys.executable,
+            "-m",
+            "ipykernel_launcher",
+            "-f",
+            "{connection_file}",
+            "--HistoryManager.enabled=False",
+        ]
+        manager._kernel_spec = KernelSpec(
+            argv=argv, env={"MPLBACKEND": "module://matplotlib_inline.backend_inline"}
+        )
+        if sys.platform != "win32":
+            manager.transport, manager.ip = "ipc", f"{sockets}/kernel"
+        error = None
+        try:
+            NotebookClient(notebook, manager, timeout=None, on_cell_start=on_start).execute(cleanup_kc=True)
+        except CellExecutionError:
+            error = notebook.cells[started[-1]].outputs[-1]
+        except DeadKernelError:
+            error = {"ename": "The kernel died", "evalue": "perhaps for lack of memory"}
+    print(mark + json.dumps([max(started, default=0), error]))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])
