@@ -12,7 +12,9 @@ from pathlib import Path
 from codegem_jupyter import files
 from codegem_jupyter.errors import ToolError
 from codegem_jupyter.notebook.cells import Cell
+from codegem_jupyter.notebook.file import is_notebook
 from codegem_jupyter.processes.threads import in_thread
+from codegem_jupyter.tools.search import matcher
 from codegem_jupyter.tools.search.grep import LineMatch, Source
 from codegem_jupyter.tools.search.selection import select
 from codegem_jupyter.workspace.context import TurnContext
@@ -31,6 +33,10 @@ class Corpus:
     @classmethod
     async def at(cls, context: TurnContext, target: Path) -> "Corpus":
         corpus = cls(context)
+        if target.is_file() and not is_notebook(target) and (text := _transcoded(target)) is not None:
+            context.secrets.learn_file(target, text)
+            corpus.sources.append(Source(str(target), text))
+            return corpus
         if not target.is_dir() and (document := await open_document(context, target)).exists:
             if isinstance(document, NotebookDocument):
                 corpus._add_notebook(document)
@@ -74,8 +80,9 @@ class Corpus:
                 return
             with suppress(ToolError, OSError):
                 path = Path(name)
-                text = files.decode(files.read_bytes(path, LARGEST_SOURCE) or b"", path)
-                self._context.secrets.learn_file(path, text)
+                data = files.read_bytes(path, LARGEST_SOURCE) or b""
+                if encoding := matcher.encoding_of(data[: files.SNIFFED]):
+                    self._context.secrets.learn_file(path, matcher.decode(data, encoding))
 
     def place(self, hit: LineMatch) -> str:
         """The line's number, as `read` counts it, and in a notebook its cell."""
@@ -83,6 +90,15 @@ class Corpus:
             return str(hit.number)
         last_lines, ids = self._cells[hit.source.path]
         return f"{hit.number} [{ids[bisect_left(last_lines, hit.number)]}]"
+
+
+def _transcoded(path: Path) -> str | None:
+    """The text of a file that has any, unless it is UTF-8."""
+    data = files.read_existing(path, files.LARGEST_TEXT)
+    encoding = matcher.encoding_of(data[: files.SNIFFED])
+    if not encoding or (encoding == "utf-8-sig" and files.is_valid(files.decode(data, path))):
+        return None
+    return matcher.decode(data, encoding)
 
 
 async def _cells_if_open(context: TurnContext, path: Path) -> list[Cell] | None:

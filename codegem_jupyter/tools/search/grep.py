@@ -51,7 +51,8 @@ async def _without_a_match(pattern: str, paths: Sequence[str]) -> set[str]:
     if not program or _READS_DIFFERENTLY.search(pattern):
         return set()
     command = [program, "--no-config", "--files-with-matches", "--null", "--text", "--crlf", "-e", pattern]
-    if not _PLAIN_WORDS.fullmatch(pattern):
+    command += ["-e", r"\x00"]  # perhaps UTF-16 without its mark
+    if not (pattern.isascii() and _PLAIN_WORDS.fullmatch(pattern)):
         command += ["-e", r"(?-u:[\x80-\xff])"]  # beyond ASCII the dialects differ, so `re` must look
     ruled_out: set[str] = set()
     for batch in _batches(paths):
