@@ -13,7 +13,7 @@ from itertools import islice
 from types import FunctionType, ModuleType
 from typing import Any
 
-from codegem_jupyter.variables.kinds import class_name, is_a
+from codegem_jupyter.variables.kinds import bases_of, class_name, is_a
 
 MAX_LENGTH = 600
 MAX_COLUMNS = 30
@@ -56,6 +56,24 @@ def _polars_frame(value: Any) -> str:
 def _polars_series(value: Any) -> str:
     base = sys.modules["polars"].Series
     return f" {base.shape.fget(value)} {base.dtype.fget(value).base_type()}"
+
+
+def _relation(value: Any) -> str:
+    columns = (f"{_label(name)} {kind.id}" for name, kind in zip(value.columns, value.types, strict=True))
+    return f" (lazy){_listing(columns, len(value.columns))}"
+
+
+def _dask_frame(value: Any) -> str:
+    empty = vars(vars(value)["_expr"])[
+        "_meta"
+    ]  # if it is not there yet, inferring it may run the user's code
+    columns = (f"{_label(name)} {kind}" for name, kind in empty.dtypes.items())
+    return f" (lazy){_listing(columns, empty.shape[1])}"
+
+
+def _class(kind: type) -> str:
+    bases = ", ".join(map(class_name, bases_of(kind)))
+    return f" {class_name(kind)}" + (f"({bases})" if bases else "")
 
 
 def _array(value: Any) -> str:
@@ -123,10 +141,12 @@ _DESCRIBERS: dict[str, Callable[[Any], str]] = {
     "pandas.Series": _pandas_series,
     "polars.DataFrame": _polars_frame,
     "polars.Series": _polars_series,
+    "duckdb.DuckDBPyRelation": _relation,
+    "dask.dataframe.DataFrame": _dask_frame,
     "numpy.ndarray": _array,
     "torch.Tensor": _tensor,
     "types.FunctionType": _function,
     "types.ModuleType": _module,
-    "builtins.type": lambda kind: f" {class_name(kind)}",
+    "builtins.type": _class,
     **{f"builtins.{name}": _sized for name in SIZED},
 }

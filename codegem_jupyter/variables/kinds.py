@@ -9,6 +9,7 @@ from types import CodeType
 
 # `isinstance` may call a `__class__` property, and a metaclass may override these attributes.
 _NAME, _MODULE, _MRO = (vars(type)[name].__get__ for name in ("__name__", "__module__", "__mro__"))
+_BASES = vars(type)["__bases__"].__get__
 
 
 def is_a(value: object, *classes: str) -> bool:
@@ -27,6 +28,10 @@ def library_of(kind: type) -> str:
 def class_name(kind: type) -> str:
     library = library_of(kind)
     return str(_NAME(kind)) if library in {"", "builtins", "__main__"} else f"{library}.{_NAME(kind)}"
+
+
+def bases_of(kind: type) -> list[type]:
+    return [base for base in _BASES(kind) if base is not object]
 
 
 def is_installed(path: Path) -> bool:

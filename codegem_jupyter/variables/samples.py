@@ -4,12 +4,14 @@ import inspect
 import math
 import reprlib
 import sys
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from itertools import islice
 from typing import Any
 
+from codegem_jupyter.variables.databases import is_database, schema
 from codegem_jupyter.variables.descriptions import describe
-from codegem_jupyter.variables.kinds import is_a
+from codegem_jupyter.variables.kinds import bases_of, class_name, is_a
 from codegem_jupyter.variables.profiles import profile
 from codegem_jupyter.variables.tables import (
     LONGEST_SECRET,
@@ -22,6 +24,12 @@ from codegem_jupyter.variables.tables import (
 )
 
 MAX_ITEMS = 20
+# The columns and types of what must not be computed for a look. Some of these would do so in `repr`.
+_LAZY: dict[str, Callable[[Any], Iterable[tuple[object, object]]]] = {
+    "polars.LazyFrame": lambda frame: frame.collect_schema().items(),
+    "dask.dataframe.DataFrame": lambda frame: frame.dtypes.items(),
+    "duckdb.DuckDBPyRelation": lambda frame: zip(frame.columns, frame.types, strict=True),
+}
 FEW_CELLS = 40  # such a table is mostly a result, and no longer than its profile
 
 
@@ -31,9 +39,14 @@ def sample(value: object, limit: int, mask: Mask, prompt: str = "") -> str:
     try:
         if is_table(value):
             return masked_start(_table(value, prompt, limit, mask), limit, mask)
-        contents = _contents(value, max(limit - len(heading) - 1, 1), mask)
+        if columns := next((read for kind, read in _LAZY.items() if is_a(value, kind)), None):
+            listing = ", ".join(f"{name!r} {kind}" for name, kind in columns(value))
+            return masked_start(f"{class_name(type(value))} (lazy, not computed): {listing}", limit, mask)
+        room = max(limit - len(heading) - 1, 1)
+        contents = schema(value, room, prompt) if is_database(value) else _contents(value, room, mask)
     except Exception as error:  # noqa: BLE001  # the user's own `__repr__` may raise anything
-        contents = f"(showing it raised {type(error).__name__})"
+        reason = f": {masked_start(str(error), 200, mask)}" if is_database(value) else ""
+        contents = f"(showing it raised {type(error).__name__}{reason})"
     return masked_start(f"{heading}\n{contents}", limit, mask)
 
 
@@ -50,6 +63,8 @@ def _contents(value: Any, limit: int, mask: Mask) -> str:
         return masked_start(value, limit, mask)
     if is_a(value, "numpy.ndarray"):
         return str(sys.modules["numpy"].array2string(value, threshold=100, separator=", "))
+    if is_a(value, "matplotlib.figure.Figure"):
+        return "\n".join(map(repr, value.axes[:MAX_ITEMS]))
     if inspect.isroutine(value) or inspect.isclass(value):
         return _source(value)
     return _MaskingRepr(limit, mask).repr(value)
@@ -66,7 +81,8 @@ def _source(value: Any) -> str:
         for name, kind in inspect.get_annotations(value).items()
     ]
     methods = [_source(member) for member in vars(value).values() if inspect.isfunction(member)]
-    return "".join([f"class {value.__name__}:\n", *fields, *methods])
+    bases = ", ".join(base.__name__ for base in bases_of(value))
+    return "".join([f"class {value.__name__}{f'({bases})' if bases else ''}:\n", *fields, *methods])
 
 
 class _MaskingRepr(reprlib.Repr):
@@ -87,7 +103,7 @@ class _MaskingRepr(reprlib.Repr):
             return masked_start(repr(x[: width + LONGEST_SECRET]), width, self._mask)
         if isinstance(x, dict):
             return self.repr_dict(x, level)
-        if is_table(x):
+        if is_table(x) or is_a(x, *_LAZY):
             return f"<{describe(x)}>"
         if hasattr(self, f"repr_{type(x).__name__}"):
             return super().repr1(x, level)

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 from support.needs import need_module
 
-from codegem_jupyter.variables import describe, fingerprint
+from codegem_jupyter.variables import describe
 
 
 def connect(host, password="hidden", *more, port: "hidden" = 4711, **options): ...  # noqa: F821
@@ -50,7 +50,6 @@ def test_a_tensor():
 
     tensor = torch.nn.Parameter(torch.ones(2, 3, dtype=torch.bfloat16))
     assert describe(tensor) == "torch.Parameter (2, 3) torch.bfloat16 on cpu"
-    assert fingerprint(tensor * 1) == fingerprint(tensor + 0) != fingerprint(tensor * 2)
 
 
 @pytest.mark.parametrize(
@@ -100,7 +99,7 @@ def test_no_library_is_imported():
     program = (
         "import sys, codegem_jupyter.tools.bash, codegem_jupyter.tools.python.tool\n"
         "from codegem_jupyter.variables import *\n"
-        "describe([1]), sample([1], 99, str), fingerprint([1])\n"
+        "describe([1]), sample([1], 99, str)\n"
         "print({'numpy', 'pandas', 'polars', 'torch', 'psutil', 'cloudpickle'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"

@@ -68,3 +68,18 @@ def test_no_cut_leaves_a_part_of_a_secret(holder):
             text = sample(holder("x" * padding + SECRET), limit, mask)
             assert len(text) <= limit
             assert "dum" not in text
+
+
+def test_lazy_frames_give_their_schema_without_computing():
+    import polars
+
+    def fail(_):
+        raise AssertionError
+
+    lazy = polars.LazyFrame({"units": [1]}).map_batches(fail)
+    assert sample(lazy, 200, str) == "polars.LazyFrame (lazy, not computed): 'units' Int64"
+
+
+def test_a_class_names_its_bases():
+    child = type("Child", (KeyError,), {"__module__": "__main__"})
+    assert sample(child, 200, str).startswith("type Child(KeyError)\nclass Child(KeyError):")
