@@ -1,21 +1,28 @@
-"""The `read` tool: text by pages, notebooks as cells, images, and a folder's names."""
+"""The `read` tool: text by pages, notebooks as cells, images, tables, PDFs, and a folder's names."""
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate
 from pathlib import Path
 
 from codegem_jupyter import files
 from codegem_jupyter.errors import ToolError
-from codegem_jupyter.messages import JSONObject, ToolSpec
-from codegem_jupyter.notebook.file import is_notebook
+from codegem_jupyter.messages import Image, JSONObject, ToolSpec
+from codegem_jupyter.notebook.cells import Cell
+from codegem_jupyter.notebook.file import NotebookFile, is_notebook
+from codegem_jupyter.processes.threads import in_thread
 from codegem_jupyter.text import counted
+from codegem_jupyter.tools import formats
 from codegem_jupyter.tools.base import Access, Outcome, object_schema
 from codegem_jupyter.tools.file_tool import FileTool, aliases
 from codegem_jupyter.workspace.documents import NotebookDocument, TextDocument, open_document
-from codegem_jupyter.workspace.images import is_image, read_image
+from codegem_jupyter.workspace.images import has_plot, is_image, plots_in, read_image
 
 FOOTER_ROOM = 250
+MOST_PLOTS = 3
 
 
 @dataclass(frozen=True)
@@ -27,7 +34,7 @@ class Page:
 class Read(FileTool):
     spec = ToolSpec(
         "read",
-        "Read a text file, notebook or image, or list a folder.",
+        "Read a text file, notebook, PDF or image, or list a folder.",
         object_schema(
             "path",
             path=("string", "File or folder"),
@@ -52,20 +59,37 @@ class Read(FileTool):
         with files.reporting("read", target):
             if target.is_dir():
                 return Outcome(self._page(_listing(target), offset, limit).text)
+            if formats.is_convertible(target):
+                text = await in_thread(partial(formats.as_text, target, self.context.secrets.mask))
+                return Outcome(self._page(files.split_lines(text), offset, limit).text, files=(target,))
             try:
-                return Outcome(await self._read(target, offset, limit), files=(target,))
+                return await self._read(target, offset, limit)
             except files.TooLargeError as error:
                 if is_notebook(target):
                     raise
                 return Outcome(self._beginning(target, limit, str(error)), files=(target,))
 
-    async def _read(self, path: Path, offset: int, limit: int) -> str:
+    async def _read(self, path: Path, offset: int, limit: int) -> Outcome:
         document = await open_document(self.context, path)
         if not document.exists:
             raise files.missing(path)
         if isinstance(document, NotebookDocument):
-            return self._page(files.split_lines("".join(document.render())), offset, limit).text
-        return self._read_text(document, offset, limit)
+            return self._read_notebook(document, offset, limit)
+        return Outcome(self._read_text(document, offset, limit), files=(path,))
+
+    def _read_notebook(self, notebook: NotebookDocument, offset: int, limit: int) -> Outcome:
+        """With the last few plots of the cells that end on the page."""
+        texts = notebook.render()
+        page = self._page(files.split_lines("".join(texts)), offset, limit)
+        ends = accumulate(text.count("\n") for text in texts)
+        cells = [cell for cell, end in zip(notebook.cells, ends, strict=True) if end - 1 in page.rows]
+        plots, remark = _plots(cells, notebook.path) if self.context.settings.share_values else ([], "")
+        if not (shown := plots[-MOST_PLOTS:]):
+            return Outcome(page.text, files=(notebook.path,))
+        names = ", ".join(f"[{name}]" for name, _ in shown)
+        others = " For earlier ones, use `offset` and `limit`." * (len(plots) > len(shown))
+        text = f"{page.text.rstrip()}\n[The images are from the cells {names}{remark}.{others}]"
+        return Outcome(text, images=tuple(image for _, image in shown), files=(notebook.path,))
 
     def _read_text(self, document: TextDocument, offset: int, limit: int) -> str:
         page = self._page(files.split_lines(document.text), offset, limit)
@@ -103,6 +127,19 @@ class Read(FileTool):
             return Page(f"{text[:room]}\n[{note}{onward}]", rows)
         body = "".join(shown[: len(rows)]).removesuffix("\n")
         return Page(f"{body}\n[Lines {first + 1}-{last} of {len(lines)}.{onward}]", rows)
+
+
+def _plots(cells: Sequence[Cell], path: Path) -> tuple[list[tuple[str, Image]], str]:
+    """By cell. An editor names its images but sends none, so they come from the same run in the file."""
+    plots = [(cell.id, image) for cell in cells for image in plots_in(cell.outputs)]
+    if plots or not any(has_plot(output) for cell in cells for output in cell.outputs):
+        return plots, ""
+    runs = {(cell.id, cell.source, cell.execution_count) for cell in cells if cell.outputs}
+    with suppress(ToolError):
+        saved = NotebookFile(files.read_existing(path), path).cells
+        same = [cell for cell in saved if (cell.id, cell.source, cell.execution_count) in runs]
+        plots = [(cell.id, image) for cell in same for image in plots_in(cell.outputs)]
+    return plots, ", as last saved"
 
 
 def _fitting(lines: Sequence[str], room: int) -> int:

@@ -2,13 +2,16 @@
 
 import base64
 import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from codegem_jupyter.errors import ToolError
 from codegem_jupyter.files import MB, read_existing
-from codegem_jupyter.messages import Image
+from codegem_jupyter.messages import Image, JSONObject
 
 LARGEST_IMAGE = 7 * MB
+LARGEST_PLOT = MB  # nobody asked for it by name
 SUFFIXES = {".png", ".jpg", ".jpeg", ".webp"}
 
 
@@ -18,11 +21,29 @@ def is_image(path: Path) -> bool:
 
 def read_image(path: Path) -> Image:
     """The image in a file, whose content and not its name decides the type."""
-    data = read_existing(path, LARGEST_IMAGE)
-    for media_type, is_whole in (("image/png", _is_png), ("image/jpeg", _is_jpeg), ("image/webp", _is_webp)):
-        if is_whole(data):
-            return Image(media_type, base64.b64encode(data).decode())
+    if image := embedded_image(read_existing(path, LARGEST_IMAGE)):
+        return image
     raise ToolError(f"{path} is not a whole PNG, JPEG or WebP image. Save it again in one of those formats.")
+
+
+def embedded_image(data: bytes, largest: int = LARGEST_IMAGE) -> Image | None:
+    for media_type, is_whole in (("image/png", _is_png), ("image/jpeg", _is_jpeg), ("image/webp", _is_webp)):
+        if len(data) <= largest and is_whole(data):
+            return Image(media_type, base64.b64encode(data).decode())
+    return None
+
+
+def has_plot(output: JSONObject) -> bool:
+    return isinstance(data := output.get("data"), dict) and ("image/png" in data or "image/jpeg" in data)
+
+
+def plots_in(outputs: Iterable[JSONObject]) -> Iterator[Image]:
+    """The images among a cell's outputs."""
+    for bundle in (output["data"] for output in outputs if has_plot(output)):
+        with suppress(TypeError, ValueError):
+            data = base64.b64decode("".join(bundle.get("image/png") or bundle.get("image/jpeg") or ""))
+            if image := embedded_image(data, LARGEST_PLOT):
+                yield image
 
 
 def _is_png(data: bytes) -> bool:

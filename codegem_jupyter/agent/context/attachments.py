@@ -4,20 +4,24 @@ import asyncio
 import os
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from codegem_jupyter.agent.context.handover import fenced
 from codegem_jupyter.errors import CodeGemError
 from codegem_jupyter.messages import Image
+from codegem_jupyter.processes.threads import in_thread
 from codegem_jupyter.text import clipped
 from codegem_jupyter.tools.base import Outcome
 from codegem_jupyter.tools.read import Read
 from codegem_jupyter.variables import describe, sample
+from codegem_jupyter.variables.figures import as_png, picture_of
 from codegem_jupyter.variables.kinds import is_a
 from codegem_jupyter.variables.profiles import profile
 from codegem_jupyter.variables.tables import is_table
 from codegem_jupyter.workspace.context import TurnContext
+from codegem_jupyter.workspace.images import embedded_image, is_image
 
 ImageSource = str | os.PathLike[str] | Image
 MOST_ATTACHMENTS = 20
@@ -38,6 +42,7 @@ class Attachments:
     unknown: list[str] = field(default_factory=list)  # `@words` that stayed text
     plain: str = ""  # the prompt without the `@` signs, which a small model takes for Python
     has_data: bool = False
+    needs_vision: bool = False  # an image was attached as such; a figure also has its text
 
 
 async def gather(prompt: str, images: Sequence[ImageSource], context: TurnContext) -> Attachments:
@@ -67,6 +72,7 @@ async def gather(prompt: str, images: Sequence[ImageSource], context: TurnContex
     for image in images:
         if isinstance(image, Image):
             attached.images.append(image)
+            attached.needs_vision = True
         elif not (await _read(os.fspath(image), context, attached)).images:
             raise CodeGemError(f"{image} is not an image. Attach a PNG, JPEG, GIF or WebP file.")
     return attached
@@ -98,12 +104,20 @@ async def _add_variable(
 ) -> None:
     if context.settings.share_values:
         limit = min(limit, LONGEST_PROFILE) if is_table(value) else limit
-        text = await asyncio.to_thread(sample, value, limit, context.secrets.mask, attached.plain)
+        text = await in_thread(lambda _: sample(value, limit, context.secrets.mask, attached.plain))
+        attached.images += await in_thread(lambda _: _pictures(value))
     else:
         text = f"{describe(value)} (the user does not share values)"
     attached.texts.append(f"{name}: {text}")
     attached.variables.append(name)
     attached.has_data |= is_table(value) or is_a(value, "numpy.ndarray", "builtins.list")
+
+
+def _pictures(value: object) -> list[Image]:
+    with suppress(Exception):  # a figure that cannot be drawn may be just what the prompt is about
+        if (picture := picture_of(value)) is not None and (image := embedded_image(as_png(picture))):
+            return [image]
+    return []
 
 
 async def add_unmarked_table(name: str, table: object, context: TurnContext, attached: Attachments) -> None:
@@ -119,4 +133,5 @@ async def _read(path: str, context: TurnContext, attached: Attachments) -> Outco
     outcome = await Read(context).run(path=path)
     attached.files += outcome.files
     attached.images += outcome.images
+    attached.needs_vision |= is_image(Path(path))
     return outcome
