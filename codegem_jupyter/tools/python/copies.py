@@ -20,12 +20,15 @@ from typing import Any
 import cloudpickle
 import psutil
 
+from codegem_jupyter.tools.python import snapshots
 from codegem_jupyter.tools.python.script import Copies, make_immortal
-from codegem_jupyter.variables.kinds import is_a
+from codegem_jupyter.variables.databases import DUCKDB, is_database
+from codegem_jupyter.variables.kinds import is_a, library_of
 
 CONTAINER_MEMORY = Path("/sys/fs/cgroup")
 # A pickled byte is held here, and unpickled into an object that is usually several times larger.
 PICKLE_COST = 4
+_DATABASE_LIBRARIES = {"sqlite3", "duckdb", "_duckdb", "psycopg", "psycopg2", "pymysql", "MySQLdb", "pyodbc"}
 
 
 def pack(values: Mapping[str, object], cancelled: threading.Event) -> Copies:
@@ -39,7 +42,7 @@ def pack(values: Mapping[str, object], cancelled: threading.Event) -> Copies:
         except Exception as error:  # noqa: BLE001  # an object may refuse in any way it likes
             left_out[name] = str(error) or type(error).__name__  # the memo is spoilt, so begin again
         else:
-            return replace(packer.copies, left_out=left_out)
+            return replace(packer.copies, left_out=left_out | packer.copies.left_out)
     return Copies()
 
 
@@ -55,11 +58,12 @@ def free_memory() -> int:
 
 class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, room: int, cancelled: threading.Event) -> None:
-        self.copies = Copies()
+        self.copies, self._name = Copies(), ""
         self._room, self._spent, self._cancelled = room, 0, cancelled
         super().__init__(self, protocol=5, buffer_callback=self._lend)
 
     def add(self, name: str, value: object) -> None:
+        self._name = name
         self.dump(value)
         self.copies.names.append(name)
 
@@ -88,6 +92,8 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
             raise TypeError("an open file stays in the kernel. Open it anew by its name")
         if is_a(value, "tempfile._TemporaryFileWrapper", "weakref.finalize"):
             raise TypeError("the kernel's own is deleted when it is closed")
+        if is_database(value) or _is_tied_to_a_database(value):
+            return self._snapshot(value)
         if isinstance(value, FunctionType) and value.__globals__.get("__name__") == "__main__":
             # As in the kernel, a cell's function shares its globals with the code that calls it.
             self.globals_ref[id(value.__globals__)] = _MainGlobals()
@@ -99,6 +105,22 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
         if hasattr(type(value), "__del__") and not issubclass(type(value), io.IOBase):
             return _without_finaliser(value.__reduce_ex__(5))
         return _lendable(value) or super().reducer_override(value)
+
+    def _snapshot(self, value: Any) -> snapshots.Recipe:
+        if not is_database(value):
+            raise TypeError(f"it is tied to a database connection. {snapshots.USE_RUN}")
+        if is_a(value, DUCKDB):  # whether it has any cannot be asked without disturbing it
+            unseen = f"any uncommitted rows, temporary tables and settings of {self._name}"
+            self.copies.left_out[unseen] = "the `run` tool sees them"
+        return snapshots.recipe(value, self._check)
+
+
+def _is_tied_to_a_database(value: Any) -> bool:
+    kind = type(value)
+    is_handle = library_of(kind) in _DATABASE_LIBRARIES and kind.__name__.lower().endswith(
+        ("connection", "cursor", "relation")
+    )
+    return is_handle or is_a(value, "sqlalchemy.orm.Session", "sqlalchemy.engine.CursorResult")
 
 
 def _without_finaliser(recipe: Any) -> Any:

@@ -2,7 +2,6 @@ import asyncio
 import base64
 import os
 import py_compile
-import sqlite3
 import sys
 import threading
 import zipfile
@@ -133,7 +132,7 @@ async def test_what_cannot_be_copied_is_named_and_the_rest_arrives(python, kerne
     monkeypatch.setattr(copies, "free_memory", lambda: 10**7)
     shared = ["kept"]
     kernel.update(
-        connection=[shared, sqlite3.connect(":memory:")],
+        connection=[shared, threading.Lock()],
         broken=[shared, Unloadable()],
         huge=np.broadcast_to(0.0, (10**6, 10**6)),
         texts=[str(number) * 1000 for number in range(10_000)],
@@ -142,7 +141,6 @@ async def test_what_cannot_be_copied_is_named_and_the_rest_arrives(python, kerne
     outcome = await python.run(
         "if not fine: connection, broken, huge, texts\nlambda: (connection, broken, huge, texts)\nfine"
     )
-    kernel["connection"][1].close()
     assert outcome.text.startswith("['kept']")
     for expected in (
         "connection (cannot pickle",
