@@ -42,8 +42,10 @@ def gist(result: ToolResult) -> str:
         marks = [line[:1] for line in result.diff.splitlines() if not line.startswith(("+++ ", "--- "))]
         return f"+{marks.count('+')} −{marks.count('-')}"
     tables = sum("table" in each for each in result.displays)
-    if not result.failed and (tables or result.images):
-        shown = {"table": tables, "image": len(result.images)}
+    charts = sum("chart" in each for each in result.displays)
+    images = len(result.images) - sum("picture" in each for each in result.displays)
+    if not result.failed and (tables or charts or images):
+        shown = {"table": tables, "chart": charts, "image": images}
         return ", ".join(counted(count, kind) for kind, count in shown.items() if count)
     if traits(result.name).effect == "runs":
         printed = [line for line in lines if not re.fullmatch(r"\[[A-Z].*\.\]", line)]  # less the notes

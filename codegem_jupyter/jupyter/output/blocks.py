@@ -10,7 +10,7 @@ from codegem_jupyter.agent import captions
 from codegem_jupyter.events import Progress
 from codegem_jupyter.jupyter.output import markup
 from codegem_jupyter.jupyter.output.markup import escape, tag
-from codegem_jupyter.messages import Image, ToolCall, ToolResult
+from codegem_jupyter.messages import Image, JSONObject, ToolCall, ToolResult
 from codegem_jupyter.text import one_line, visible
 from codegem_jupyter.tools.toolbox import traits
 
@@ -131,9 +131,21 @@ class Waiting(Block):
         return tag("div", bar + escape(self.text), QUIET, "cg-waiting")
 
 
+class Media(Block):
+    """In a cell it is an output of its own, which the editor draws. Its `html` is for the panel."""
+
+    @property
+    @abstractmethod
+    def bundle(self) -> JSONObject: ...
+
+
 @dataclass(frozen=True)
-class Picture(Block):
+class Picture(Media):
     image: Image
+
+    @property
+    def bundle(self) -> JSONObject:  # an untrusted notebook drops images inside HTML
+        return {self.image.media_type: self.image.data, "text/plain": self.text}
 
     @property
     def text(self) -> str:
@@ -142,6 +154,31 @@ class Picture(Block):
     def _html(self) -> str:
         source = escape(f"data:{self.image.media_type};base64,{self.image.data}")
         return f'<img class="cg-picture" alt="An image from a tool" style="max-width:100%" src="{source}">'
+
+
+@dataclass(frozen=True)
+class Drawing(Media):
+    """A chart or a formula."""
+
+    display: JSONObject
+    picture: Picture | None = None  # of the same thing
+
+    @property
+    def text(self) -> str:
+        return visible(self.display["text"])
+
+    @property
+    def bundle(self) -> JSONObject:
+        picture = self.picture.bundle if self.picture else {}
+        return {**picture, **self.display["bundle"], "text/plain": self.text}
+
+    def _html(self) -> str:
+        if self.picture:
+            return self.picture.html
+        if "chart" not in self.display:
+            return markup.code(self.text, "latex")
+        hint = f"{self.display['chart']} chart. To see it, keep the code as a cell and run that."
+        return tag("div", escape(hint), QUIET) + markup.code(self.text)
 
 
 @dataclass(frozen=True)
@@ -186,8 +223,5 @@ class Call(Block):
     def _exhibits(self) -> str:
         if self.result is None:
             return ""
-        shown = [
-            markup.table(each["table"]) if "table" in each else markup.code(each["text"])
-            for each in self.result.displays
-        ]
+        shown = [markup.exhibit(each) for each in self.result.displays if "bundle" not in each]
         return (self.result.diff and markup.diff(self.result.diff)) + "".join(shown)

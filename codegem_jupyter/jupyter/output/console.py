@@ -63,14 +63,14 @@ class CellConsole(Console):
     def _draw_all(self) -> None:
         for block in self._transcript.settled[self._taken :]:
             self._taken += 1
-            if not isinstance(block, blocks.Picture):
+            if not isinstance(block, blocks.Media):
                 self._settled.append(block)
                 self._size += len(block.html)
-            if isinstance(block, blocks.Picture) or self._size > LARGEST_OUTPUT:
+            if isinstance(block, blocks.Media) or self._size > LARGEST_OUTPUT:
                 self._draw(self._settled)
                 self._start_output()
-            if isinstance(block, blocks.Picture):  # an untrusted notebook drops images inside HTML
-                display({block.image.media_type: block.image.data, "text/plain": block.text}, raw=True)
+            if isinstance(block, blocks.Media):
+                display(block.bundle, raw=True)
         self._draw([*self._settled, *self._transcript.pending])
 
     def _draw(self, content: list[Block]) -> None:

@@ -70,6 +70,18 @@ def diff(text: str) -> str:
     return tag("div", "".join(rows), f"{BOX};{SCROLLS}", "cg-diff")
 
 
+def exhibit(display: JSONObject) -> str:
+    """One of a result's `displays`. Its `html` was sanitised where it entered the kernel."""
+    if "table" in display:
+        return table(display["table"])
+    if "html" in display or "markdown" in display:
+        inner = display["html"] if "html" in display else markdown(display["markdown"])
+        return tag(
+            "div", inner, "margin:4px 0;overflow:auto", "cg-table" if "html" in display else "cg-answer"
+        )
+    return code(display["text"])
+
+
 def table(data: JSONObject) -> str:
     """`data` has `columns` and `rows`; a part of a frame also has its `index` and whole `shape`."""
     labels = [[label] for label in data.get("index") or ()]

@@ -18,6 +18,7 @@ from codegem_jupyter.jupyter.output.blocks import (
     Answer,
     Block,
     Call,
+    Drawing,
     Folded,
     Footer,
     Note,
@@ -63,7 +64,7 @@ class Transcript:
             case CallStarted(call):
                 self._activity = call
             case CallFinished(call, result):
-                self._advance([Call(call, result), *map(Picture, result.images)], WORKING)
+                self._advance([Call(call, result), *_media(call, result)], WORKING)
             case Progress():
                 self._activity = event
             case Notice(text):
@@ -88,6 +89,16 @@ class Transcript:
     def _advance(self, done: list[Block], activity: Progress | None = None) -> None:
         (self.settled if self._folded is None else self._folded).extend(done)
         self._thinking, self._text, self._activity = [], [], activity
+
+
+def _media(call: ToolCall, result: ToolResult) -> list[Block]:
+    if call.name == "read" and any(str(it).lower().endswith(".ipynb") for it in call.arguments.values()):
+        return []  # the user has these plots already
+    pictures = dict(enumerate(map(Picture, result.images)))
+    drawings = [
+        Drawing(it, pictures.pop(it.get("picture", -1), None)) for it in result.displays if "bundle" in it
+    ]
+    return [*drawings, *pictures.values()]
 
 
 def _reply_blocks(thinking: str, text: str, *, streaming: bool = False) -> list[Block]:

@@ -5,24 +5,26 @@ Each entry is written at once, so a timeout or a crash loses none.
 
 import base64
 import builtins
-import io
 import json
 import os
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from codegem_jupyter.tools.python import rich
 from codegem_jupyter.tools.python.imports import when_imported
+from codegem_jupyter.variables.figures import as_png
 from codegem_jupyter.variables.kinds import is_a, is_installed, library_of
 from codegem_jupyter.variables.tables import LONGEST_SECRET, is_table, tabulate
 
-MOST = {"table": 10, "image": 8, "text": 20}
+MOST = {"table": 10, "image": 8, "text": 20, "rich": 20}
 WHOLE_TABLE, LONG_TABLE = 60, 20  # rows: the most to show in full, and how many of a longer one
-MAX_PIXELS = 1600  # along a figure's longer side
 MAX_TEXT = 16_000
+LARGEST_CHART, LARGEST_PAGE = 5_000_000, 500_000  # characters; they are saved in the notebook
 
 
 class Report:
@@ -44,14 +46,18 @@ class Report:
         with suppress(Exception):  # they look at the user's objects, and must never hide the real outcome
             self.add("cures", list(cures))
 
-    def display(self, *values: Any) -> None:
+    def display(self, *values: Any, **_options: object) -> None:
         for value in values:
             if is_table(value):
                 self._show_table(value)
             elif is_a(value, "matplotlib.figure.Figure"):
                 self._show_figure(value)
             elif is_a(value, "PIL.Image.Image"):
-                self._show_picture(value.convert("RGBA"))
+                self._show_png(value)
+            elif form := rich.rich_form(value):
+                self._show_rich(value, *form)
+            elif isinstance(png := rich.offered(value, "png"), bytes | str):
+                self._show_png(png if isinstance(png, bytes) else base64.b64decode(png))
             elif not _is_part_of_a_figure(value):
                 text = repr(value)
                 self.add("text", text[: MAX_TEXT + LONGEST_SECRET + 1])
@@ -63,21 +69,37 @@ class Report:
         table = tabulate(value, WHOLE_TABLE if len(value) <= WHOLE_TABLE else LONG_TABLE)
         print(place if self.add("table", table, place=place) else repr(value))
 
+    def _show_rich(self, value: Any, form: str, content: object) -> None:
+        is_chart = isinstance(content, dict)
+        if (size := len(json.dumps(content))) > (LARGEST_CHART if is_chart else LARGEST_PAGE):
+            print(f"[Not shown: it is {size / 10**6:.1f} MB. Aggregate or sample the data first]")
+            return
+        details = {} if is_chart else {"repr": rich.own_repr(value)[: MAX_TEXT + LONGEST_SECRET + 1]}
+        if (
+            form == "vegalite"
+            and self._counts["image"] < MOST["image"]
+            and (png := rich.vegalite_png(content))
+        ):
+            self._counts["image"] += 1
+            details["png"] = base64.b64encode(png).decode()
+        place = f"[{form} {os.urandom(8).hex()}]"
+        is_shown = self.add("rich", content, form=form, place=place, **details)
+        print(
+            place
+            if is_shown
+            else details.get("repr") or f"[Not shown: one call shows {MOST['rich']} at most]"
+        )
+
     def _show_figure(self, figure: Any) -> None:
-        dpi = min(figure.dpi, MAX_PIXELS / max(figure.get_size_inches()))
         self._shown_figures.append(figure)
-        self._show_png(lambda file: figure.savefig(file, format="png", dpi=dpi, bbox_inches="tight"))
+        self._show_png(figure)
 
-    def _show_picture(self, picture: Any) -> None:
-        picture.thumbnail((MAX_PIXELS, MAX_PIXELS))
-        self._show_png(lambda file: picture.save(file, "png"))
-
-    def _show_png(self, save: Callable[[io.BytesIO], object]) -> None:
+    def _show_png(self, picture: Any) -> None:
         if self._counts["image"] >= MOST["image"]:
             print(f"[Figure not shown: one call shows {MOST['image']} at most]")
             return
-        save(file := io.BytesIO())
-        self.add("image", base64.b64encode(file.getvalue()).decode())
+        png = picture if isinstance(picture, bytes) else as_png(picture)
+        self.add("image", base64.b64encode(png).decode())
         print(f"[Figure {self._counts['image']} is shown to the user]")
 
     def show_open_figures(self) -> None:
@@ -94,6 +116,19 @@ class Report:
             "IPython.core.display_functions", lambda ipython: vars(ipython).update(display=self.display)
         )
         when_imported("matplotlib.pyplot", self._take_over_pyplot)
+        when_imported("plotly.io._renderers", self._take_over_plotly)
+        when_imported("altair", self._take_over_altair)
+
+    def _take_over_plotly(self, renderers: Any) -> None:
+        def show(figure: Any, *_: object, **__: object) -> None:
+            self.display(
+                import_module("plotly.graph_objects").Figure(figure) if isinstance(figure, dict) else figure
+            )
+
+        renderers.show = show
+
+    def _take_over_altair(self, altair: Any) -> None:
+        altair.TopLevelMixin.show = altair.TopLevelMixin.display = lambda chart, *_, **__: self.display(chart)
 
     def _take_over_pyplot(self, pyplot: Any) -> None:
         pyplot.show = lambda *_, **__: self.show_open_figures()
