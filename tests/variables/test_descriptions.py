@@ -22,7 +22,7 @@ def connect(host, password="hidden", *more, port: "hidden" = 4711, **options): .
         ([1, "a", 2], "list of length 3, holding int, str"),
         (defaultdict(list, hidden=[]), "collections.defaultdict of length 1, holding list"),
         (np, "module numpy"),
-        (pd.Timestamp, "type pandas.Timestamp"),
+        (KeyError, "type KeyError(LookupError)"),
         (connect, "function(host, password=..., *more, port=..., **options)"),
         (np.zeros((2, 3), "f4"), "numpy.ndarray (2, 3) float32"),
         (pd.Series([1.5], name="price"), "pandas.Series (1,) float64"),
