@@ -19,6 +19,7 @@ from codegem_jupyter.jupyter.output.blocks import (
     Answer,
     Block,
     Call,
+    Drawing,
     Folded,
     Footer,
     Note,
@@ -68,7 +69,7 @@ class Transcript:
             case CallPrinted(tail):
                 self._tail = tail
             case CallFinished(call, result):
-                self._advance([Call(call, result), *map(Picture, result.images)], WORKING)
+                self._advance([Call(call, result), *_media(call, result)], WORKING)
             case Progress():
                 self._activity = event
             case Notice(text):
@@ -93,6 +94,16 @@ class Transcript:
     def _advance(self, done: list[Block], activity: Progress | None = None) -> None:
         (self.settled if self._folded is None else self._folded).extend(done)
         self._thinking, self._text, self._activity = [], [], activity
+
+
+def _media(call: ToolCall, result: ToolResult) -> list[Block]:
+    if call.name == "read" and any(str(it).lower().endswith(".ipynb") for it in call.arguments.values()):
+        return []  # the user has these plots already
+    pictures = dict(enumerate(map(Picture, result.images)))
+    drawings = [
+        Drawing(it, pictures.pop(it.get("picture", -1), None)) for it in result.displays if "bundle" in it
+    ]
+    return [*drawings, *pictures.values()]
 
 
 def _reply_blocks(thinking: str, text: str, *, streaming: bool = False) -> list[Block]:
