@@ -35,7 +35,7 @@ from codegem_jupyter.tools.toolbox import Toolbox
 from codegem_jupyter.variables.bindings import Bindings
 from codegem_jupyter.workspace.context import TurnContext
 from codegem_jupyter.workspace.reads import Reads
-from codegem_jupyter.workspace.undo import UndoReport
+from codegem_jupyter.workspace.undo.turn import UndoReport
 
 
 class Agent:
@@ -214,7 +214,7 @@ class Agent:
 
     def context_for(self, user: User, turn_id: str = "") -> TurnContext:
         kernel = self._host.kernel and partial(self._host.kernel, user)
-        return replace(self._context(turn_id), emit=user.show, kernel=kernel)
+        return replace(self._context(turn_id), emit=user.show, kernel=kernel, in_main=user.run_in_main)
 
     def _context(self, turn_id: str) -> TurnContext:
         cwd, host = working_directory() if self._follows_cwd else self.root, self._host

@@ -9,7 +9,7 @@ from codegem_jupyter.events import Progress, Retrying, TurnFinished, TurnStarted
 from codegem_jupyter.messages import ToolCall, ToolResult
 from codegem_jupyter.text import counted, one_line
 from codegem_jupyter.tools.toolbox import traits
-from codegem_jupyter.workspace.undo import UndoReport
+from codegem_jupyter.workspace.undo.turn import UndoReport
 
 MOST_NAMED = 20
 SAVED = {

@@ -25,7 +25,7 @@ from codegem_jupyter.text import digest
 from codegem_jupyter.tools.base import Risk
 from codegem_jupyter.tools.toolbox import Invocation, Toolbox, traits
 from codegem_jupyter.workspace.context import TurnContext
-from codegem_jupyter.workspace.undo import Undo
+from codegem_jupyter.workspace.undo.turn import Undo
 
 STOPPED = "[The user stopped the request above, so it is cancelled. Do only what follows.]"
 
@@ -55,7 +55,7 @@ class TurnRunner:
         await opening.build(prompt, conversation.system, self._news(dropped) + [STOPPED] * is_after_stop)
         for name in opening.attached.unknown[:3]:
             self._context.emit(Notice(f"@{name} is no variable or file, so nothing was attached for it."))
-        if opening.request.images and not self._model.capabilities.vision:
+        if opening.attached.needs_vision and not self._model.capabilities.vision:
             raise CodeGemError(
                 f"{self._model.name} cannot see images. Remove them, or use a model with vision."
             )

@@ -11,7 +11,7 @@ from codegem_jupyter.sessions.turn_record import Status, TurnRecord
 from codegem_jupyter.settings import Settings
 from codegem_jupyter.text import one_line
 from codegem_jupyter.workspace.context import TurnContext
-from codegem_jupyter.workspace.undo import Undo
+from codegem_jupyter.workspace.undo.turn import Undo
 
 if TYPE_CHECKING:
     import pandas as pd

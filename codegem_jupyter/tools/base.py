@@ -35,7 +35,7 @@ class Outcome:
     images: tuple[Image, ...] = ()  # for the model if it has vision, and for the user
     diff: str = ""
     # For the user: {"table": {"columns": [...], "index": [...], "rows": [[...]], "shape": [r, c]}},
-    # every value a string; or {"text": "..."}. Data and never HTML, so that it stays text in a page.
+    # every value a string; or {"text": "..."}, perhaps with sanitised "html", "markdown" or a "bundle".
     displays: tuple[JSONObject, ...] = ()
     files: tuple[Path, ...] = ()  # those that `read` or `search` has shown
     confined: bool = False

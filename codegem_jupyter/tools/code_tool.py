@@ -23,7 +23,7 @@ from codegem_jupyter.tools.base import Access, Risk, Tool
 from codegem_jupyter.workspace.context import SKILLS, TurnContext
 from codegem_jupyter.workspace.staging import Staging
 from codegem_jupyter.workspace.survey import MOST_ENTRIES
-from codegem_jupyter.workspace.undo_store import LARGEST_COPY
+from codegem_jupyter.workspace.undo.store import LARGEST_COPY
 
 TAIL_SECONDS = 0.5
 MOST_SEALED = 20  # each is a mount; a change to any other is refused afterwards
@@ -131,9 +131,7 @@ def plan(context: TurnContext) -> Policy:
     hidden = [path for path in (*found.skipped, *context.own_folders, *credentials) if not path.is_symlink()]
     sealed = [path for path in (*found.managed[:MOST_SEALED], *map(Path, large)) if not path.is_symlink()]
     folders = [*context.readable, Path.home().resolve() / SKILLS]  # a skill may come with scripts
-    granted = [
-        folder for folder in context.readable if folder.is_dir() and not folder.is_relative_to(context.root)
-    ]
+    granted = [it for it in folders if it.is_dir() and not it.is_relative_to(context.root)]
     return Policy(context.root, tuple(granted), tuple(dict.fromkeys(hidden)), tuple(sealed))
 
 

@@ -66,7 +66,8 @@ def _tables(value: Any, prompt: str) -> tuple[Tables, str]:
     if (connection := value if is_a(value, SQLITE) else sqlite_behind(value)) is not None:
         from codegem_jupyter.variables import sqlite
 
-        return sqlite.tables(connection), "" if connection is value else "Dialect: sqlite"
+        found = sqlite.on_its_thread(connection, lambda: sqlite.tables(connection))
+        return found, "" if connection is value else "Dialect: sqlite"
     engine = value.engine
     if has_spare_connections(engine):
         return _reflected(engine, prompt), f"Dialect: {engine.dialect.name}"

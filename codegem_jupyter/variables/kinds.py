@@ -2,14 +2,18 @@
 
 import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 from types import CodeType
+from typing import Any
 
 # `isinstance` may call a `__class__` property, and a metaclass may override these attributes.
 _NAME, _MODULE, _MRO = (vars(type)[name].__get__ for name in ("__name__", "__module__", "__mro__"))
 _BASES = vars(type)["__bases__"].__get__
+# For a thread that looks at variables: has the thread that runs the user's code do something, and waits.
+IN_MAIN: ContextVar[Callable[[Callable[[], Any]], Any]] = ContextVar("in_main", default=lambda work: work())
 
 
 def is_a(value: object, *classes: str) -> bool:

@@ -1,50 +1,35 @@
-"""Reading the user's SQLite connection from a thread that did not open it."""
+"""Reading the user's SQLite connection, which only the thread that opened it may use."""
 
-import ctypes
 import sqlite3
-import threading
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from functools import cache
-from typing import Any
+from collections.abc import Callable
+from contextlib import closing
+from typing import Any, TypeVar
 
-_BORROWING = threading.RLock()
+from codegem_jupyter.variables.kinds import IN_MAIN
 
-
-@contextmanager
-def borrowed(connection: sqlite3.Connection) -> Iterator[None]:
-    """Lift Python's same-thread check for a moment.
-
-    Only the connection itself sees an in-memory database, temporary tables and uncommitted rows, and its own
-    thread may be busy. SQLite has a mutex for each connection, so the check protects nothing from a reader.
-    """
-    if sqlite3.threadsafety < 3:
-        raise sqlite3.NotSupportedError("this build of SQLite cannot be read from another thread")
-    check = option(connection, "check_same_thread")
-    with _BORROWING:
-        before, check.value = check.value, 0
-        try:
-            yield
-        finally:
-            check.value = before
+T = TypeVar("T")
 
 
-def option(connection: sqlite3.Connection, name: str) -> ctypes.c_int:
-    """An argument of `connect` that has no attribute."""
-    return ctypes.c_int.from_address(id(connection) + _offset(name))
+def on_its_thread(connection: sqlite3.Connection, work: Callable[[], T]) -> T:
+    """Only the connection itself sees an in-memory database, temporary tables and uncommitted rows."""
+    try:
+        sqlite3.Cursor(connection).close()
+    except sqlite3.ProgrammingError:
+        return IN_MAIN.get()(work)  # type: ignore[no-any-return]
+    return work()
 
 
-@cache
-def _offset(name: str) -> int:
-    """Found by experiment, since the layout differs between versions of Python."""
-    places = set(range(object.__basicsize__, sqlite3.Connection.__basicsize__, ctypes.sizeof(ctypes.c_int)))
-    for value in (0, 1):
-        options: dict[str, Any] = {name: value}
-        with closing(sqlite3.connect(":memory:", **options)) as probe:
-            places = {at for at in places if ctypes.c_int.from_address(id(probe) + at).value == value}
-    if len(places) != 1:
-        raise sqlite3.NotSupportedError("this Python's connections cannot be read from another thread")
-    return places.pop()
+def detect_types(connection: sqlite3.Connection) -> int:
+    """This argument of `connect` has no attribute, so see which columns a converter is applied to."""
+    usual = dict(sqlite3.converters)
+    sqlite3.register_converter("INT", lambda _: None)
+    try:
+        rows = query(connection, 'SELECT rootpage, 1 AS "one [INT]" FROM sqlite_master LIMIT 1')
+    finally:
+        del sqlite3.converters["INT"]
+        sqlite3.converters.update(usual)
+    kinds = zip(rows[0] if rows else (), (sqlite3.PARSE_DECLTYPES, sqlite3.PARSE_COLNAMES), strict=False)
+    return sum(kind for value, kind in kinds if value is None)
 
 
 def query(connection: sqlite3.Connection, sql: str, *parameters: str) -> list[tuple[Any, ...]]:
@@ -60,13 +45,12 @@ def quoted(name: str) -> str:
 
 def tables(connection: sqlite3.Connection) -> dict[str, list[str]]:
     found = {}
-    with borrowed(connection):
-        for _, database, _ in query(connection, "PRAGMA database_list"):
-            listing = f"SELECT name, type FROM {quoted(database)}.sqlite_master"
-            wanted = "type IN ('table', 'view') AND substr(name, 1, 7) != 'sqlite_'"
-            for name, kind in query(connection, f"{listing} WHERE {wanted}"):
-                label = name if database == "main" else f"{database}.{name}"
-                found[f"{'view ' * (kind == 'view')}{label}"] = _columns(connection, database, name)
+    for _, database, _ in query(connection, "PRAGMA database_list"):
+        listing = f"SELECT name, type FROM {quoted(database)}.sqlite_master"
+        wanted = "type IN ('table', 'view') AND substr(name, 1, 7) != 'sqlite_'"
+        for name, kind in query(connection, f"{listing} WHERE {wanted}"):
+            label = name if database == "main" else f"{database}.{name}"
+            found[f"{'view ' * (kind == 'view')}{label}"] = _columns(connection, database, name)
     return found
 
 

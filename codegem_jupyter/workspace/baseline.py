@@ -17,8 +17,16 @@ from codegem_jupyter.processes.sandbox.base import remove_tree
 from codegem_jupyter.processes.threads import in_thread
 from codegem_jupyter.secrets import is_credentials_file, is_env_file
 from codegem_jupyter.workspace.context import TurnContext
-from codegem_jupyter.workspace.survey import MOST_ENTRIES, Survey, stamp
-from codegem_jupyter.workspace.undo_store import FOLDER, LARGEST_COPY, LOST, FileWrite, content_of, large_name
+from codegem_jupyter.workspace.survey import MOST_ENTRIES, Survey
+from codegem_jupyter.workspace.undo.store import (
+    FOLDER,
+    LARGEST_COPY,
+    LOST,
+    FileWrite,
+    content_of,
+    large_name,
+    stamp,
+)
 
 LARGEST_FILE, ROOM = 8 * files.MB, 256 * files.MB
 MOST_LINKS = 2_000

@@ -1,11 +1,14 @@
 """What holds for one turn, and is shared by its tools."""
 
+import asyncio
 import os
-from collections.abc import Awaitable, Callable, Mapping
+import threading
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any, TypeVar
 
 from codegem_jupyter import files
 from codegem_jupyter.errors import ToolError
@@ -15,12 +18,16 @@ from codegem_jupyter.notebook.cells import Cell, Editor, Namespace
 from codegem_jupyter.processes.jobs import BackgroundJob
 from codegem_jupyter.processes.output import log_folder
 from codegem_jupyter.processes.sandbox.selfcheck import availability
+from codegem_jupyter.processes.threads import in_thread
 from codegem_jupyter.secrets import Secrets, is_credentials_file
 from codegem_jupyter.settings import Settings
 from codegem_jupyter.variables.bindings import Bindings
+from codegem_jupyter.variables.kinds import IN_MAIN
 from codegem_jupyter.workspace.reads import Reads
 from codegem_jupyter.workspace.survey import Survey, survey
-from codegem_jupyter.workspace.undo import Undo
+from codegem_jupyter.workspace.undo.turn import Undo
+
+T = TypeVar("T")
 
 SKILLS = Path(".agents/skills")
 INSTRUCTION_FILES = ("AGENTS.md", "GEMINI.md")
@@ -42,6 +49,7 @@ class TurnContext:
     bindings: list[Bindings] = field(default_factory=list)  # the conversation's `python` calls have left them
     jobs: list[BackgroundJob] = field(default_factory=list)  # the kernel's
     kernel: Callable[[Cell], Awaitable[Cell]] | None = None  # runs a cell there, and gives it its outputs
+    in_main: Callable[[Callable[[], Any]], Coroutine[Any, Any, Any]] | None = None  # as `User.run_in_main`
     emit: Emit = discard
     is_trial: bool = False  # confined calls leave no change behind
     appended: list[str] = field(default_factory=list, init=False)  # the cells added below the prompt
@@ -80,6 +88,17 @@ class TurnContext:
         return sorted(
             {*(Path(name).expanduser().resolve() for name in self.settings.readable), *self.granted}
         )
+
+    async def inspect(self, work: Callable[[threading.Event], T]) -> T:
+        """Look at the user's variables in a thread. Some, such as connections, need the kernel's main one."""
+        loop, in_main = asyncio.get_running_loop(), self.in_main
+
+        def run(stop: threading.Event) -> T:
+            if in_main:
+                IN_MAIN.set(lambda part: asyncio.run_coroutine_threadsafe(in_main(part), loop).result())
+            return work(stop)
+
+        return await in_thread(run)
 
     def survey(self, *, only_notable: bool = False) -> Survey:
         return survey(self.root, self.own_folders, skip_hidden=self.holds_home, only_notable=only_notable)

@@ -11,7 +11,7 @@ from pathlib import Path
 from codegem_jupyter import files
 from codegem_jupyter.workspace.context import TurnContext
 from codegem_jupyter.workspace.survey import CACHES
-from codegem_jupyter.workspace.undo_store import FOLDER, KEPT_BYTES, LARGEST_COPY, FileWrite, content_of
+from codegem_jupyter.workspace.undo.store import FOLDER, KEPT_BYTES, LARGEST_COPY, FileWrite, content_of
 
 JOURNALS = ("-wal", "-shm", "-journal", ".wal")
 

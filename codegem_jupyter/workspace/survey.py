@@ -10,7 +10,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from codegem_jupyter.secrets import is_credentials_file
-from codegem_jupyter.workspace.undo_store import LARGEST_COPY
+from codegem_jupyter.workspace.undo.store import LARGEST_COPY
 
 MOST_ENTRIES = 200_000
 # Tools make these again by themselves, so their changes are neither kept nor recorded.
@@ -78,8 +78,3 @@ def _listing(folder: str, skipped: frozenset[str], skip_hidden: bool, is_root: b
                 found.entries[entry.path] = entry.stat(follow_symlinks=False)
                 found.folders += [entry.path] * entry.is_dir(follow_symlinks=False)
     return found
-
-
-def stamp(status: os.stat_result) -> str:
-    """A program can set the time of modification back, but not `ctime`."""
-    return f"{status.st_mode} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"

@@ -8,11 +8,10 @@ from codegem_jupyter import Agent, CodeGemError
 def skills(project, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(home := tmp_path / "user"))
     texts = {
-        home
-        / ".agents/skills/tidy": "\ufeff---\r\nname: tidy\r\ndescription: Use when: tidying\r\n---\r\nSort it.",
+        home / ".agents/skills/tidy": "\ufeff---\r\ndescription: Use when: tidying\r\n---\r\nSort it.",
         home / ".agents/skills/review": "---\ndescription: The home one\n---\nNever seen.",
         project
-        / ".agents/skills/review": "---\ndescription: >\n  Review\n  code\nallowed-tools: Bash\n---\nBe kind.",
+        / ".agents/skills/review": "---\ndescription: >\n Review code\nallowed-tools: Bash\n---\nBe kind.",
     }
     for folder, text in texts.items():
         folder.mkdir(parents=True)

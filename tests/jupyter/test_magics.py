@@ -201,3 +201,23 @@ def test_the_api_asks_through_the_kernel(project, kernel, fake_openai, run):
     output = kernel.run(f"from codegem_jupyter import Agent\nagent = Agent()\nturn = {run}", answers=["yes"])
     assert "touch made" in output.shown_at_questions[0]
     assert (project / "made").exists()
+
+
+def test_an_answer_to_an_interrupted_question_approves_no_other(project, kernel, fake_openai):
+    def ask(command):
+        fake_openai.play(call("bash", command=command), "Done")
+        kernel.client.execute("%%codegem\nGo", allow_stdin=True, stop_on_error=False)
+        return kernel.client.get_stdin_msg(timeout=60)
+
+    def answer(question, text):
+        kernel.client.stdin_channel.send(kernel.client.session.msg("input_reply", {"value": text}, question))
+
+    dead = ask("touch first")
+    kernel.manager.interrupt_kernel()
+    kernel.run("1")
+    fake_openai.script.clear()
+    live = ask("touch second")
+    answer(dead, "y")
+    answer(live, "n")
+    kernel.run("1")
+    assert not (project / "second").exists()

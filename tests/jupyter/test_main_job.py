@@ -4,6 +4,7 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
+from support.file_tools import code_cell, save_notebook
 from support.kernel import private_sockets
 from support.script import call
 from traitlets.config import Config
@@ -32,7 +33,7 @@ def test_a_cell_sees_the_failure_edits_and_passes_pytest(project, request, serve
         call("bash", command="pytest -q"),
         "Fixed",
     )
-    saved = execute(server.settings, "%%codegem --auto\nThe test fails. Fix it.")
+    saved = execute(server.settings, "%%codegem\nThe test fails. Fix it.")
     for shown in ("1 failed", "+    return a + b", "✓ bash pytest -q · 1 passed", "Fixed", "tokens in"):
         assert shown in saved
 
@@ -50,5 +51,35 @@ def test_the_embedded_server_answers_an_unscripted_prompt(project, small_gguf, m
 
 def test_ask_stops_a_headless_run_and_names_auto(project, recording):
     with pytest.raises(CellExecutionError, match="--auto"):
-        execute({"model": recording({"Go": [call("bash", command="touch a")]})}, "%%codegem\nGo")
+        execute(
+            {"model": recording({"Go": [call("bash", command="touch a")]}), "mode": "ask"}, "%%codegem\nGo"
+        )
     assert not (project / "a").exists()
+
+
+def test_by_default_three_jobs_run_unattended_and_one_undo_each_takes_them_back(project, recording):
+    (project / "sales.csv").write_text("units\n2\n4\n")
+    (project / "shop.py").write_text("def total(): return 6\n")
+    (project / "test_shop.py").write_text("from shop import total\ndef test_it(): assert total() == 6\n")
+    save_notebook(project / "report.ipynb", code_cell("a", "open('out.txt', 'w').write(str(1 / 0))"))
+    analysis = (
+        "import pandas as pd\nmean = pd.read_csv('sales.csv').mean()\nmean.to_csv('mean.csv')\nmean.units"
+    )
+    jobs = {
+        "Analyse": [call("python", code=analysis), "It is 3.0"],
+        "Refactor": [
+            call("bash", command="sed -i s/shop/store/ test_shop.py; mv shop.py store.py; pytest -q"),
+            "Ok",
+        ],
+        "Mend": [
+            call("edit", path="report.ipynb", old="1 / 0", new="1"),
+            call("run", clean=True, path="report.ipynb"),
+            "Ok",
+        ],
+    }
+    state = "{path.name: path.read_bytes() for path in __import__('pathlib').Path().iterdir()}"
+    cells = [f"before = {state}"]
+    for prompt in jobs:
+        done = f"assert not turn.calls.failed.any() and {state} != before"
+        cells += [f"%%codegem --out turn\n{prompt}", done, "%codegem undo", f"assert {state} == before"]
+    assert execute({"model": recording(jobs)}, *cells, "'all three'") == "'all three'"

@@ -24,7 +24,7 @@ def test_there_are_six_flat_tools_that_every_template_can_show(toolbox):
         "edit": ["path", "old", "new", "all"],
         "search": ["pattern", "path", "files", "semantic"],
         "python": ["code", "timeout"],
-        "bash": ["command", "timeout"],
+        "bash": ["command", "timeout", "background"],
     }
     for spec in toolbox.specs:
         for schema in spec.parameters["properties"].values():
@@ -60,7 +60,7 @@ def test_unambiguous_arguments_are_forgiven(toolbox, name, sent, taken):
         (ToolCall("1", "read", {}), "`path` is missing"),
         (ToolCall("1", "read", {"path": "a", "limit": True}), "`limit` must be of type integer"),
         (ToolCall("1", "read", {"path": "a", "file": "b"}), "`path` was given twice"),
-        (ToolCall("1", "write", {"path": "a", "content": {"a": 1}}), "`content` must be of type string"),
+        (ToolCall("1", "write", {"path": "a", "content": [1]}), "`content` must be of type string"),
         (ToolCall("1", "python", {"code": '<|"|>print(1)'}), "stray string delimiter"),
         (ToolCall("1", "bash", {}, defect="They are not JSON."), "They are not JSON"),
     ],

@@ -22,7 +22,7 @@ from support.file_tools import (
 from codegem_jupyter.errors import CodeGemError, ToolError
 from codegem_jupyter.folders import state_folder
 from codegem_jupyter.notebook.cells import Cell
-from codegem_jupyter.workspace import undo_store
+from codegem_jupyter.workspace.undo import store as undo_store
 
 
 @pytest.fixture

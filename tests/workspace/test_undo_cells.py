@@ -11,8 +11,8 @@ from codegem_jupyter.notebook import outline, view
 from codegem_jupyter.notebook.cells import Cell, CellChange
 from codegem_jupyter.notebook.file import NotebookFile
 from codegem_jupyter.notebook.inserted_cells import InsertionTracker
-from codegem_jupyter.workspace.undo_cells import revert
-from codegem_jupyter.workspace.undo_store import LiveEdit
+from codegem_jupyter.workspace.undo.cells import revert
+from codegem_jupyter.workspace.undo.store import LiveEdit
 
 CELLS = [Cell(name, "code", f"{name} = 1\n{name} += 1", (printed(name),), 1) for name in "abcde"]
 

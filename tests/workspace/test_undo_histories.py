@@ -14,8 +14,9 @@ from support.script import call, say
 
 from codegem_jupyter import Agent, CodeGemError
 from codegem_jupyter.folders import state_folder
-from codegem_jupyter.workspace import baseline, undo_store
-from codegem_jupyter.workspace.undo import Undo
+from codegem_jupyter.workspace import baseline
+from codegem_jupyter.workspace.undo import store as undo_store
+from codegem_jupyter.workspace.undo.turn import Undo
 
 
 def texts(folder):

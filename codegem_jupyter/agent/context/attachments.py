@@ -104,7 +104,7 @@ async def _add_variable(
 ) -> None:
     if context.settings.share_values:
         limit = min(limit, LONGEST_PROFILE) if is_table(value) else limit
-        text = await in_thread(lambda _: sample(value, limit, context.secrets.mask, attached.plain))
+        text = await context.inspect(lambda _: sample(value, limit, context.secrets.mask, attached.plain))
         attached.images += await in_thread(lambda _: _pictures(value))
     else:
         text = f"{describe(value)} (the user does not share values)"

@@ -21,7 +21,7 @@ class Skill(NamedTuple):
 
 
 def find_skills(root: Path) -> dict[str, Skill]:
-    """The home folder's, and in their place the project's. Of the front matter only the description counts."""
+    """The project's win over the home folder's. Of the front matter, only the description counts."""
     found = {}
     for base in (Path.home().resolve(), root):
         for path in sorted((base / SKILLS).glob("*/SKILL.md"))[:MOST_SKILLS]:

@@ -89,7 +89,7 @@ class Reviewer:
             case "write", {"path": str(path), "content": str(text), "merge": True} if (
                 cell and "# %%" not in text
             ):
-                is_the_failed_cell = context.cwd / path == context.notebook
+                is_the_failed_cell = context.resolve(path) == context.notebook
                 change = {"content": f"# %% [{cell}]\n{text}"} if is_the_failed_cell else {}
             case _:
                 change = {}

@@ -11,7 +11,7 @@ from codegem_jupyter.events import Event
 from codegem_jupyter.jupyter.output import blocks
 from codegem_jupyter.jupyter.output.blocks import Block
 from codegem_jupyter.jupyter.output.transcript import Transcript
-from codegem_jupyter.jupyter.shell import identity
+from codegem_jupyter.jupyter.shell import identity, patches
 
 # Each update resends its whole output, so a long turn is spread over several.
 LARGEST_OUTPUT = 40_000
@@ -51,7 +51,8 @@ class CellConsole(Console):
 
     def ask(self, question: Question) -> str | None:
         try:
-            return super().ask(question)
+            with patches.only_fresh_answers(self._shell.kernel):  # type: ignore[attr-defined]
+                return super().ask(question)
         finally:
             self._draw(self._settled)  # the call's own line will show the command
             self._start_output()  # what follows belongs below the input box

@@ -46,3 +46,27 @@ def outputs_diverted(shell: Any, recorder: Any) -> Iterator[None]:
         hook.exec_result = outer_result
         for (owner, name, _), before in zip(diversions, own, strict=True):
             setattr(owner, name, before[name]) if name in before else delattr(owner, name)
+
+
+@contextmanager
+def only_fresh_answers(kernel: Any) -> Iterator[None]:
+    """An interrupted question's box can still be typed in, and the kernel would take that as the answer."""
+    session, asked = kernel.session, list[str]()
+    send, receive = session.send, session.recv
+
+    def noting(stream: object, kind: object, *rest: Any, **options: Any) -> Any:
+        message = send(stream, kind, *rest, **options)
+        asked.extend([message["header"]["msg_id"]] if kind == "input_request" else [])
+        return message
+
+    def checking(socket: object, *rest: Any, **options: Any) -> Any:
+        sender, reply = receive(socket, *rest, **options)
+        parent = reply["parent_header"] if reply and socket is kernel.stdin_socket else {}
+        is_stale = parent.get("msg_type") == "input_request" and parent["msg_id"] not in asked
+        return (None, None) if is_stale else (sender, reply)
+
+    session.send, session.recv = noting, checking
+    try:
+        yield
+    finally:
+        del session.send, session.recv

@@ -14,11 +14,12 @@ from pathlib import Path
 from types import CoroutineType
 from typing import Any, cast
 
-from codegem_jupyter.tools.python import carrying, cures
+from codegem_jupyter.tools.python import cures
+from codegem_jupyter.tools.python.copying import carrying
+from codegem_jupyter.tools.python.display.report import Report, is_the_users
 from codegem_jupyter.tools.python.imports import enter_project, import_ahead, when_imported
 from codegem_jupyter.tools.python.names import FILENAME
 from codegem_jupyter.tools.python.quick_exit import QuickExit
-from codegem_jupyter.tools.python.report import Report, is_the_users
 from codegem_jupyter.tools.python.script import Script, receive_buffer
 
 MAX_FRAMES = 8

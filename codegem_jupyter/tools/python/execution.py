@@ -12,8 +12,8 @@ from typing import Any
 
 from codegem_jupyter.messages import JSONObject
 from codegem_jupyter.processes.process import Ending
-from codegem_jupyter.tools.python import charts, inert
-from codegem_jupyter.tools.python.report import MAX_TEXT, MOST
+from codegem_jupyter.tools.python.display import charts, inert
+from codegem_jupyter.tools.python.display.report import MAX_TEXT, MOST
 from codegem_jupyter.variables.tables import Mask, masked_start, masked_table, table_text
 from codegem_jupyter.workspace.images import embedded_image
 

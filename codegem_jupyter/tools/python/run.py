@@ -11,16 +11,17 @@ from functools import partial
 from codegem_jupyter.errors import ToolError
 from codegem_jupyter.messages import JSONObject
 from codegem_jupyter.processes.output import Output
-from codegem_jupyter.processes.threads import in_thread
 from codegem_jupyter.tools.code_tool import Confinement
-from codegem_jupyter.tools.python import carrying, cures
+from codegem_jupyter.tools.python import cures
+from codegem_jupyter.tools.python.copying import carrying
+from codegem_jupyter.tools.python.copying.module_state import ModuleState
 from codegem_jupyter.tools.python.execution import Execution
 from codegem_jupyter.tools.python.interpreters import Interpreters
-from codegem_jupyter.tools.python.module_state import ModuleState
 from codegem_jupyter.tools.python.names import names_needed, parse, submodules_needed, words_in
 from codegem_jupyter.tools.python.script import Copies, Script, send
 from codegem_jupyter.variables.bindings import Bindings, Saved
 from codegem_jupyter.variables.tables import masked_start
+from codegem_jupyter.workspace.context import TurnContext
 
 MOST_NAMED = 5
 NOT_TRUSTED = "it was made in the sandbox. Compute it again in this call"
@@ -55,7 +56,7 @@ class Call:
         left_out |= {} if context.settings.share_values else dict.fromkeys(values, NOT_SHARED)
         while True:
             shared = {name: value for name, value in values.items() if name not in left_out}
-            copies = await _copy(shared, self._seconds)
+            copies = await _copy(shared, self._seconds, context)
             run, report = await self._attempt(copies, submodules_needed(tree, shared), carried)
             unloadable = {entry["name"]: entry["value"] for entry in report if entry["kind"] == "unloadable"}
             left_out |= copies.left_out | unloadable
@@ -110,12 +111,12 @@ def _parsed(code: str) -> ast.Module:
         raise ToolError("".join(lines).strip()) from None
 
 
-async def _copy(values: Mapping[str, object], seconds: float) -> Copies:
+async def _copy(values: Mapping[str, object], seconds: float, context: TurnContext) -> Copies:
     if not values:
         return Copies()
-    from codegem_jupyter.tools.python.copies import pack
+    from codegem_jupyter.tools.python.copying.copies import pack
 
     try:
-        return await asyncio.wait_for(in_thread(partial(pack, values)), seconds)
+        return await asyncio.wait_for(context.inspect(partial(pack, values)), seconds)
     except TimeoutError:
         raise ToolError(f"Copying {', '.join(values)} took over {seconds:g} s. Raise the timeout.") from None

@@ -7,9 +7,9 @@ from codegem_jupyter.messages import Image, ToolSpec
 from codegem_jupyter.processes.commands import ending_notes, result_text, time_allowed
 from codegem_jupyter.tools.base import Outcome, object_schema
 from codegem_jupyter.tools.code_tool import CodeTool
+from codegem_jupyter.tools.python.copying.module_state import ModuleState
 from codegem_jupyter.tools.python.cures import MADE_UP
 from codegem_jupyter.tools.python.interpreters import Interpreters
-from codegem_jupyter.tools.python.module_state import ModuleState
 from codegem_jupyter.tools.python.run import Call
 from codegem_jupyter.workspace.context import TurnContext
 
@@ -20,7 +20,7 @@ class Python(CodeTool):
     spec = ToolSpec(
         "python",
         "Run code in a new process, on copies of the kernel's variables and of those that earlier calls set. "
-        "Shows prints, the last expression and figures.",
+        "Shows prints, the last expression and charts.",
         object_schema("code", code=("string", "Python code"), timeout=("integer", "Seconds")),
     )
     example: Mapping[str, object] = {"code": "df.describe()"}

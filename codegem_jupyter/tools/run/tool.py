@@ -106,9 +106,7 @@ class Run(CodeTool):
         for cell in cells:
             ran = await context.kernel(cell)
             outputs += ran.outputs
-            texts.append(
-                f"Cell [{cell.id}] ran as [{ran.execution_count}]:\n{said(ran.outputs, LONGEST_OUTPUT, context)}"
-            )
+            texts += [f"Cell [{cell.id}] ran:", said(ran.outputs, LONGEST_OUTPUT, context)]
             if failed := any("ename" in output for output in ran.outputs):
                 texts += ["[The cells after it did not run.]"] * (cell is not cells[-1])
                 break

@@ -5,7 +5,7 @@ import json
 import pytest
 from support.script import call
 
-from codegem_jupyter.tools.python.charts import PLOTLY, VEGALITE
+from codegem_jupyter.tools.python.display.charts import PLOTLY, VEGALITE
 
 
 @pytest.fixture
@@ -73,7 +73,9 @@ def test_sqlite_is_seen_as_the_kernel_sees_it_and_left_as_it_was(kernel, ask):
     kernel.run("from concurrent.futures import ThreadPoolExecutor as Pool")
     assert "same thread" in kernel.value("Pool().submit(con.cursor).exception()")
 
-    kernel.run("from codegem_jupyter.tools.python import snapshots; snapshots.LARGEST_SNAPSHOT = 9000")
+    kernel.run(
+        "from codegem_jupyter.tools.python.copying import snapshots; snapshots.LARGEST_SNAPSHOT = 9000"
+    )
     assert "too many for a snapshot" in ask("Again", "con")[1]
     kernel.run("con.commit()")
     assert "41" in ask("Again", "con.execute('SELECT units FROM sales').fetchone()[0]")[1]

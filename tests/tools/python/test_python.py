@@ -17,7 +17,8 @@ from support.children import is_alive, pids_in, until
 
 from codegem_jupyter.errors import ToolError
 from codegem_jupyter.settings import Settings
-from codegem_jupyter.tools.python import copies, interpreters
+from codegem_jupyter.tools.python import interpreters
+from codegem_jupyter.tools.python.copying import copies
 from codegem_jupyter.tools.python.tool import Python
 from codegem_jupyter.workspace.context import TurnContext
 

@@ -24,7 +24,7 @@ def recipe(value: Any, check_room: Callable[[int], None]) -> Recipe:
     """How to rebuild `value`, for pickle."""
     try:
         if is_a(value, databases.SQLITE):
-            return _sqlite(value, check_room)
+            return sqlite.on_its_thread(value, lambda: _sqlite(value, check_room))
         if is_a(value, databases.DUCKDB):
             return _duckdb(value, check_room)
         return _sqlalchemy(value, check_room)
@@ -33,19 +33,18 @@ def recipe(value: Any, check_room: Callable[[int], None]) -> Recipe:
 
 
 def _sqlite(connection: sqlite3.Connection, check_room: Callable[[int], None]) -> Recipe:
-    with sqlite.borrowed(connection):
-        paths = {name: path for _, name, path in sqlite.query(connection, "PRAGMA database_list")}
-        sizes = {name: _size(connection, name) for name in paths}
-        contents: dict[str, bytes | str] = {}
-        for name, size in sizes.items():
-            if size <= LARGEST_SNAPSHOT:
-                check_room(3 * size)
-                contents[name] = sqlite3.Connection.serialize(connection, name=name) if size else b""
-            elif paths[name] and not connection.in_transaction:
-                contents[name] = paths[name]
-            else:
-                raise MemoryError(f"its {size // MB:,} MB are too many for a snapshot")
-    detect_types = sqlite.option(connection, "detect_types").value
+    paths = {name: path for _, name, path in sqlite.query(connection, "PRAGMA database_list")}
+    sizes = {name: _size(connection, name) for name in paths}
+    contents: dict[str, bytes | str] = {}
+    for name, size in sizes.items():
+        if size <= LARGEST_SNAPSHOT:
+            check_room(3 * size)
+            contents[name] = sqlite3.Connection.serialize(connection, name=name) if size else b""
+        elif paths[name] and not connection.in_transaction:
+            contents[name] = paths[name]
+        else:
+            raise MemoryError(f"its {size // MB:,} MB are too many for a snapshot")
+    detect_types = sqlite.detect_types(connection)
     return open_sqlite, (contents, detect_types, connection.row_factory, connection.text_factory)
 
 

@@ -15,10 +15,17 @@ from codegem_jupyter.notebook import view
 from codegem_jupyter.notebook.cells import Cell, CellChange, Editor
 from codegem_jupyter.notebook.file import NotebookFile, is_notebook
 from codegem_jupyter.secrets import Secrets
-from codegem_jupyter.workspace import undo_cells
-from codegem_jupyter.workspace.survey import stamp
-from codegem_jupyter.workspace.undo_files import FileUndo, joined
-from codegem_jupyter.workspace.undo_store import FOLDER, Change, FileWrite, LiveEdit, NotNowError, TurnFolder
+from codegem_jupyter.workspace.undo.cells import revert as revert_cells
+from codegem_jupyter.workspace.undo.files import FileUndo, joined
+from codegem_jupyter.workspace.undo.store import (
+    FOLDER,
+    Change,
+    FileWrite,
+    LiveEdit,
+    NotNowError,
+    TurnFolder,
+    stamp,
+)
 
 LARGEST_DIFFED = files.MB
 Step = tuple[list[str], Change]  # with the keys of the recorded changes that it stands for
@@ -160,7 +167,7 @@ class Undo:
         async def attempt(keys: list[str], change: Change, *, is_dry: bool = False) -> None:
             try:
                 if isinstance(change, LiveEdit):
-                    await undo_cells.revert(change, self._editor, lambda *it: counter.recording(_edit(*it)))
+                    await revert_cells(change, self._editor, lambda *it: counter.recording(_edit(*it)))
                 elif change.path in conflicts:  # it lies under a later write that remains
                     return
                 else:

@@ -12,7 +12,7 @@ from codegem_jupyter.notebook.cells import Editor
 from codegem_jupyter.notebook.file import NotebookFile, is_notebook
 from codegem_jupyter.three_way import merge
 from codegem_jupyter.workspace import storage
-from codegem_jupyter.workspace.undo_store import (
+from codegem_jupyter.workspace.undo.store import (
     FOLDER,
     FileWrite,
     NotNowError,

@@ -60,7 +60,7 @@ def save(
 
 def _dump(values: dict[str, Any], file: IO[bytes]) -> None:
     """A value that cannot be pickled, such as an open file, is then unknown to later calls."""
-    from codegem_jupyter.tools.python.pickling import CellPickler
+    from codegem_jupyter.tools.python.copying.pickling import CellPickler
 
     start, lost = file.tell(), list[str]()
     try:

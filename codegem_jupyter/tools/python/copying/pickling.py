@@ -1,4 +1,4 @@
-"""Pickling the values of one call for the next."""
+"""Pickling what cells and calls have defined."""
 
 from types import FunctionType
 from typing import Any

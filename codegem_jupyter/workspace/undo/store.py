@@ -70,6 +70,11 @@ def content_of(path: Path) -> tuple[str | None, bytes | None]:
     return digest(data), data
 
 
+def stamp(status: os.stat_result) -> str:
+    """A program can set the time of modification back, but not `ctime`."""
+    return f"{status.st_mode} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
 def large_name(status: os.stat_result) -> str:
     return f"large-{status.st_size}-{status.st_mtime_ns}"
 

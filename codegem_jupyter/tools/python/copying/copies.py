@@ -17,10 +17,10 @@ from pathlib import Path
 from types import CodeType, FunctionType
 from typing import Any
 
-import cloudpickle
 import psutil
 
-from codegem_jupyter.tools.python import snapshots
+from codegem_jupyter.tools.python.copying import snapshots
+from codegem_jupyter.tools.python.copying.pickling import CellPickler
 from codegem_jupyter.tools.python.script import Copies, make_immortal
 from codegem_jupyter.variables.databases import DUCKDB, is_database
 from codegem_jupyter.variables.kinds import is_a, library_of
@@ -56,7 +56,7 @@ def free_memory() -> int:
     return free
 
 
-class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
+class _Packer(CellPickler):
     def __init__(self, room: int, cancelled: threading.Event) -> None:
         self.copies, self._name = Copies(), ""
         self._room, self._spent, self._cancelled = room, 0, cancelled
@@ -94,9 +94,6 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
             raise TypeError("the kernel's own is deleted when it is closed")
         if is_database(value) or _is_tied_to_a_database(value):
             return self._snapshot(value)
-        if isinstance(value, FunctionType) and value.__globals__.get("__name__") == "__main__":
-            # As in the kernel, a cell's function shares its globals with the code that calls it.
-            self.globals_ref[id(value.__globals__)] = _MainGlobals()
         if isinstance(value, CodeType):  # cloudpickle would drop the file name, which tracebacks need
             self.copies.cells[value.co_filename] = linecache.getlines(value.co_filename)
             return marshal.loads, (marshal.dumps(value),)
@@ -149,13 +146,6 @@ def _size_while_pickling(value: Any) -> int:
     if is_a(value, "torch.Tensor") and not value.is_sparse:
         return int(value.untyped_storage().nbytes()) * PICKLE_COST
     return 0
-
-
-class _MainGlobals:
-    """Unpickles as the globals in which the code will run."""
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return eval, ("vars(__import__('__main__'))",)
 
 
 def _cached(function: FunctionType, parameters: dict[str, Any]) -> object:

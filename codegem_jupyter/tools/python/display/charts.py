@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from codegem_jupyter.messages import JSONObject
-from codegem_jupyter.tools.python.inert import is_embedded_image, is_plain_latex
+from codegem_jupyter.tools.python.display.inert import is_embedded_image, is_plain_latex
 
 PLOTLY, VEGALITE = "application/vnd.plotly.v1+json", "application/vnd.vegalite.v5+json"
 MOST_TRACES, MOST_VALUES = 8, 12

@@ -15,7 +15,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from codegem_jupyter.tools.python import rich
+from codegem_jupyter.tools.python.display import rich
 from codegem_jupyter.tools.python.imports import when_imported
 from codegem_jupyter.variables.figures import as_png
 from codegem_jupyter.variables.kinds import is_a, is_installed, library_of
@@ -139,7 +139,7 @@ def is_the_users(filename: str) -> bool:
     """Whether a file is neither a library's nor the runner's own."""
     path = Path(filename)
     is_compiled = path.suffix in {".pyx", ".pxi"} or filename.startswith("<frozen")
-    is_ours = path.is_relative_to(Path(__file__).parents[2])
+    is_ours = path.is_relative_to(Path(__file__).parents[3])
     return not (is_compiled or is_ours or is_installed(path))
 
 

@@ -13,7 +13,7 @@ from codegem_jupyter.notebook.cells import Cell, CellChange, Editor, OpenNoteboo
 from codegem_jupyter.notebook.file import NotebookFile, notebook_cells
 from codegem_jupyter.three_way import merge
 from codegem_jupyter.workspace import storage
-from codegem_jupyter.workspace.undo_store import LiveEdit
+from codegem_jupyter.workspace.undo.store import LiveEdit
 
 Recording = Callable[[Path, Sequence[CellChange]], AbstractContextManager[None]]
 

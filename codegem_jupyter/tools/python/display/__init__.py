@@ -1,0 +1,1 @@
+"""What the code shows: reported by the child, and made harmless in the kernel."""

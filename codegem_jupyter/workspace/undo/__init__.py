@@ -1,0 +1,1 @@
+"""Recording a turn's changes, and taking them back."""
