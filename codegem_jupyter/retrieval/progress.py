@@ -1,5 +1,6 @@
 """How long work reports its progress, and learns that it is no longer wanted."""
 
+import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
@@ -10,6 +11,7 @@ from typing import Any
 from codegem_jupyter.events import Progress
 
 POLL_SECONDS = 0.05
+LOGGED_SECONDS = 60
 
 
 OnProgress = Callable[[Progress], None]
@@ -43,7 +45,14 @@ def progress_bars() -> Iterator[OnProgress]:
         if progress.label not in bars:
             open_bar.close()
             layout = None if progress.total else "{desc}: {elapsed}"
-            bar = tqdm(desc=progress.label, total=progress.total, bar_format=layout, delay=0.5, miniters=0)
+            is_redrawn = sys.stderr.isatty() or "ipykernel" in sys.modules  # a log keeps every frame
+            pace: dict[str, Any] = (
+                {"delay": 0.5} if is_redrawn else {"delay": 5, "mininterval": LOGGED_SECONDS}
+            )
+            # Smoothing would count only the moments in which a batch arrives, and none of the waits.
+            bar = tqdm(
+                desc=progress.label, total=progress.total, bar_format=layout, miniters=0, smoothing=0, **pace
+            )
             bars[progress.label] = open_bar.enter_context(bar)
         bars[progress.label].update(progress.done - bars[progress.label].n)
 
