@@ -24,6 +24,7 @@ class Provider:
     hosted: bool = False
     thinking_switch: bool = False  # it passes `enable_thinking` on to the chat template
     reasoning_field: str = ""  # where it expects the thinking of earlier replies
+    reports_progress: bool = False  # through the prompt, if asked
     grammars: bool = False  # it can hold a reply to a grammar
     truncates: bool = False  # some of its versions shorten a long prompt without a word
     listing: Literal["standard", "llamacpp", "lmstudio", "docker"] = "standard"  # how it describes models
@@ -96,6 +97,7 @@ _TABLE = (
         ("LLAMA_API_KEY", "LLAMACPP_API_KEY"),
         "Start it with `llama-server -m MODEL.gguf`.",
         grammars=True,
+        reports_progress=True,
         listing="llamacpp",
         cache_cure="Start it with --swa-full.",
         thinking_switch=True,

@@ -11,7 +11,7 @@ from support.fake_server import FakeModelServer, check_pairing, halves, json_mod
 
 FIELDS = {"model", "messages", "tools", "stream", "stream_options", "max_tokens", "response_format"}
 FIELDS |= {"temperature", "top_p", "top_k", "chat_template_kwargs", "reasoning_effort"}
-FIELDS |= {"seed", "min_p", "grammar"}
+FIELDS |= {"seed", "min_p", "grammar", "return_progress"}
 
 
 def delta(finish=None, **fields):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 
 from codegem_jupyter.errors import ModelError
-from codegem_jupyter.events import Notice, Retrying
+from codegem_jupyter.events import Notice, Progress, Retrying
 from codegem_jupyter.messages import (
     Image,
     JSONObject,
@@ -53,6 +53,8 @@ class OpenAIClient(Client):
             async for chunk in chunks:
                 if chunk.get("usage"):
                     draft.usage = _usage(chunk)
+                if progress := _progress(chunk):
+                    draft.emit(progress)
                 for choice in chunk.get("choices") or ():
                     delta = choice.get("delta") or choice.get("message") or {}
                     for fragment in delta.get("tool_calls") or ():
@@ -93,6 +95,8 @@ class OpenAIClient(Client):
                 fields["reasoning_effort"] = self.settings.thinking
         if self.provider.thinking_switch:
             fields["chat_template_kwargs"] = {"enable_thinking": chat.thinking}
+        if self.provider.reports_progress:
+            fields["return_progress"] = True
         if chat.tools:
             fields["tools"] = function_tools(chat.tools)
         if chat.grammar:
@@ -144,6 +148,15 @@ def _user_entry(text: str, images: Sequence[Image]) -> JSONObject:
 def _call_entry(call: ToolCall) -> JSONObject:
     function = {"name": call.name, "arguments": to_json(call.arguments)}
     return {"id": call.id, "type": "function", "function": function}
+
+
+def _progress(chunk: JSONObject) -> Progress | None:
+    """How far llama.cpp has read the part of the prompt that it had not cached, if that is long."""
+    counts = chunk.get("prompt_progress") or {}
+    done, total = (counts.get(name, 0) - counts.get("cache", 0) for name in ("processed", "total"))
+    if total < 512:
+        return None
+    return Progress("Reading the prompt", done, total) if done < total else Progress("Writing")
 
 
 def _usage(chunk: JSONObject) -> Usage:

@@ -9,7 +9,7 @@ from codegem_jupyter.models.protocols.openai_extras import CALL_FIELDS
 
 # A request is of use without these. The user is told where one stands for a setting.
 _SETTINGS = {"temperature": "temperature", "top_p": "top_p", "seed": "seed", "reasoning_effort": "thinking"}
-_OPTIONAL = {*_SETTINGS, "top_k", "min_p", "stream_options", "chat_template_kwargs"}
+_OPTIONAL = {*_SETTINGS, "top_k", "min_p", "stream_options", "chat_template_kwargs", "return_progress"}
 _NEEDED_IN_MESSAGE = {"role", "content", "tool_calls", "tool_call_id"}
 
 _MOST_OUTPUT = re.compile(r"max_(?:completion_)?tokens\b.*?(?:at most|less than or equal to) `?(\d+)")
