@@ -77,20 +77,20 @@ def unified(name: str, before: str | None, after: str) -> str:
     if before == after:
         return ""
     origin = "/dev/null" if before is None else f"a/{name}"
-    return printable(f"--- {origin}\n+++ b/{name}\n{hunks(before or '', after)}")
+    return printable(f"--- {origin}\n+++ b/{name}\n{hunks(before or '', after, name.endswith('.ipynb'))}")
 
 
-def hunks(before: str, after: str) -> str:
+def hunks(before: str, after: str, has_cells: bool = False) -> str:
     old, new = split_lines(before), split_lines(after)
     groups: list[list[Difference]] = []
     for difference in differences(old, new):
         if not groups or difference.old.start - groups[-1][-1].old.stop > 2 * CONTEXT:
             groups.append([])
         groups[-1].append(difference)
-    return "".join(_hunk(old, new, group) for group in groups)
+    return "".join(_hunk(old, new, group, has_cells) for group in groups)
 
 
-def _hunk(old: Sequence[str], new: Sequence[str], group: Sequence[Difference]) -> str:
+def _hunk(old: Sequence[str], new: Sequence[str], group: Sequence[Difference], has_cells: bool) -> str:
     first, last = group[0], group[-1]
     lead, trail = min(CONTEXT, first.old.start), min(CONTEXT, len(old) - last.old.stop)
     lines, position = [], first.old.start - lead
@@ -102,7 +102,11 @@ def _hunk(old: Sequence[str], new: Sequence[str], group: Sequence[Difference]) -
     old_place = _place(first.old.start - lead, last.old.stop + trail)
     new_place = _place(first.new.start - lead, last.new.stop + trail)
     body = (line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines)
-    return f"@@ -{old_place} +{new_place} @@\n{''.join(body)}"
+    # Where git would name the function that the hunk starts in, this names the cell.
+    start = first.old.start - lead
+    above = reversed(old[:start]) if has_cells and not lines[0].startswith("# %% ", 1) else ()
+    cell = next((f" {line.rstrip()}" for line in above if line.startswith("# %% ")), "")
+    return f"@@ -{old_place} +{new_place} @@{cell}\n{''.join(body)}"
 
 
 def _place(start: int, stop: int) -> str:

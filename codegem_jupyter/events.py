@@ -30,6 +30,11 @@ class ThinkingDelta:
 
 
 @dataclass(frozen=True)
+class Thought(ThinkingDelta):
+    """All the thinking of a reply that was cut short, which supersedes its deltas."""
+
+
+@dataclass(frozen=True)
 class Retrying:
     """The reply so far is void; it is asked for again after `delay` seconds."""
 

@@ -50,7 +50,7 @@ class TerminalConsole(Console):
                 self._set_status(f"… {call.name} {captions.subject(call)}")
             case CallFinished(call, result):
                 line = f"{call.name} {captions.subject(call)} · {captions.gist(result)}"
-                self._note(f"✗ {line}" if result.failed else f"✓ {line}", RED if result.failed else DIM)
+                self._note(f"{captions.mark(result)} {line}", RED if result.failed else DIM)
                 print(_coloured_diff(result.diff, sys.stderr), end="", file=sys.stderr)
             case Retrying():
                 self._note(captions.retrying(event), YELLOW)

@@ -22,7 +22,8 @@ Type `%codegem COMMAND` in a notebook, `/COMMAND` in the panel, or `codegem COMM
 
 ### Flags
 
-In a notebook, the flags of `run` and `search` come first, and the rest is taken as typed.
+In a notebook, the flags of `run`, `fix`, `rename` and `search` come first, and the rest is taken as typed.
+The `--limit` of `search` may also come last.
 
 {flags}
 

@@ -18,6 +18,9 @@ MODES = {
 }
 ONCE, ALWAYS, DENY = "Allow once", "Always allow this tool", "Deny"
 GRANT = "Allow for this kernel"
+DECLINED = "The user declined this call. Do not retry it: find another way, or ask them."
+READ_ONLY = "Refused: in read-only mode you can only read and search the project's files."
+UNANSWERED = "Nobody is here to allow that. Do without it, or say what is needed."
 
 
 async def approve(invocation: Invocation, *, user: User, trusted: set[str]) -> None:
@@ -28,7 +31,7 @@ async def approve(invocation: Invocation, *, user: User, trusted: set[str]) -> N
     if access.risk is Risk.READ or mode == "auto":
         return
     if mode == "read-only":
-        raise ToolError("Refused: in read-only mode you can only read and search the project's files.")
+        raise ToolError(READ_ONLY)
     for folder in access.folders:  # without a grant the call still runs, and meets the wall
         if (
             await user.ask(Question(f"Allow reading {folder}?", (GRANT, DENY), access.detail, ("yes", "no")))
@@ -44,7 +47,7 @@ async def approve(invocation: Invocation, *, user: User, trusted: set[str]) -> N
     )
     answer = await user.ask(Question(text, (ONCE, ALWAYS, DENY), access.detail, ("yes", "always", "no")))
     if answer is None and access.reason:
-        raise ToolError("Nobody is here to allow that. Do without it, or say what is needed.")
+        raise ToolError(UNANSWERED)
     if answer is None:
         raise CodeGemError(
             f"{name} needs approval ({one_line(access.detail, 120)}), and nobody can answer here. "
@@ -53,7 +56,7 @@ async def approve(invocation: Invocation, *, user: User, trusted: set[str]) -> N
     if answer == ALWAYS:
         trusted.add(name)
     elif answer != ONCE:
-        raise ToolError("The user declined this call. Do not retry it: find another way, or ask them.")
+        raise ToolError(DECLINED)
 
 
 def in_force(mode: Mode, root: Path) -> tuple[Mode, str]:

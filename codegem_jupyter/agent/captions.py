@@ -5,8 +5,11 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
+from codegem_jupyter.agent import approvals
+from codegem_jupyter.errors import CodeGemError
 from codegem_jupyter.events import Progress, Retrying, TurnFinished, TurnStarted
 from codegem_jupyter.messages import ToolCall, ToolResult
+from codegem_jupyter.sessions.turn_record import UNCERTAIN
 from codegem_jupyter.text import counted, one_line
 from codegem_jupyter.tools.toolbox import traits
 from codegem_jupyter.workspace.undo.turn import UndoReport
@@ -18,6 +21,15 @@ SAVED = {
     "done": "Record of work done on {}. It was not repeated, and its figures are those of that time.",
     "undone": "Record of work done on {}, and undone since. It was not repeated.",
 }
+# How the result of a call that did not run begins for the model, and what people read instead.
+HELD_BACK = {
+    approvals.DECLINED: "You denied it",
+    approvals.READ_ONLY: "Not allowed in read-only mode",
+    approvals.UNANSWERED: "Nobody was there to allow it",
+    UNCERTAIN: "Stopped; it may have run in part",
+    "Not run": "Not run",
+}
+_LOOP_NOTES = re.compile(r"(\n\n\[You have [^\n]*\])+\Z")
 
 
 def labels(started: TurnStarted) -> list[str]:
@@ -35,9 +47,25 @@ def subject(call: ToolCall) -> str:
     return one_line(str(main), 90)
 
 
+def held_back(result: ToolResult) -> str:
+    """Why a call did not run to its end, if the fault was not its own."""
+    return next(
+        (why for start, why in HELD_BACK.items() if result.failed and result.text.startswith(start)), ""
+    )
+
+
+def output(result: ToolResult) -> str:
+    """A result without what the loop says to the model."""
+    return held_back(result) or _LOOP_NOTES.sub("", result.text)
+
+
+def mark(result: ToolResult) -> str:
+    return "⊘" if held_back(result) else "✗" if result.failed else "✓"
+
+
 def gist(result: ToolResult) -> str:
     """How a call ended, in a few words."""
-    lines = result.text.strip().splitlines() or [""]
+    lines = output(result).strip().splitlines() or [""]
     if result.diff:
         marks = [line[:1] for line in result.diff.splitlines() if not line.startswith(("+++ ", "--- "))]
         return f"+{marks.count('+')} −{marks.count('-')}"
@@ -60,6 +88,14 @@ def retrying(event: Retrying) -> str:
 
 def progress(event: Progress) -> str:
     return f"{event.label}: {event.done / event.total:.0%}" if event.total else f"{event.label}…"
+
+
+def duration(seconds: int) -> str:
+    return f"{seconds} s" if seconds < 60 else f"{seconds // 60} min {seconds % 60} s"
+
+
+def failure(error: BaseException) -> str:
+    return str(error) if isinstance(error, CodeGemError) else f"{type(error).__name__}: {error}"
 
 
 def footer(started: TurnStarted, finished: TurnFinished) -> str:

@@ -15,8 +15,16 @@ from codegem_jupyter.agent.review.checker import Checker
 from codegem_jupyter.agent.review.reviewer import Reviewer
 from codegem_jupyter.agent.user import User
 from codegem_jupyter.errors import CodeGemError
-from codegem_jupyter.events import CallStarted, Emit, Event, Notice, Replied, Retrying, TextDelta
-from codegem_jupyter.messages import Reply
+from codegem_jupyter.events import (
+    CallStarted,
+    Emit,
+    Event,
+    Notice,
+    Replied,
+    Retrying,
+    TextDelta,
+    ThinkingDelta,
+)
 from codegem_jupyter.models.base import Model
 from codegem_jupyter.notebook.inserted_cells import InsertionTracker
 from codegem_jupyter.sessions.conversation import Conversation
@@ -45,7 +53,9 @@ class TurnRunner:
     async def begin(self, prompt: Prompt) -> TurnRecord:
         """Log the prompt, on a new branch if its cell has run before."""
         conversation = self._conversation
-        parent, dropped = conversation.branching_point(prompt.cell, anew=prompt.anew)
+        parent, dropped = conversation.branching_point(
+            self._context.secrets.mask(prompt.text), prompt.cell, anew=prompt.anew
+        )
         if dropped:
             self._context.reads.clear()
             gone = {turn.id for turn in dropped}
@@ -53,8 +63,6 @@ class TurnRunner:
         is_after_stop = bool(parent and parent.status == "stopped")
         opening = self._opening = Opening(self._context, parent, small=self._small)
         await opening.build(prompt, conversation.system, self._news(dropped) + [STOPPED] * is_after_stop)
-        for name in opening.attached.unknown[:3]:
-            self._context.emit(Notice(f"@{name} is no variable or file, so nothing was attached for it."))
         if opening.attached.needs_vision and not self._model.capabilities.vision:
             raise CodeGemError(
                 f"{self._model.name} cannot see images. Remove them, or use a model with vision."
@@ -64,12 +72,12 @@ class TurnRunner:
     async def run(self, turn: TurnRecord, user: User, show: Emit) -> None:
         context, conversation, tools = self._context, self._conversation, self._tools
 
-        half_reply: list[str] = []
+        half_reply: list[TextDelta | ThinkingDelta] = []
 
         def emit(event: Event) -> None:
             is_read = isinstance(event, CallStarted) and traits(event.call.name).effect == "reads"
-            if isinstance(event, TextDelta):
-                half_reply.append(event.text)
+            if isinstance(event, TextDelta | ThinkingDelta):
+                half_reply.append(event)
             elif isinstance(event, Replied | Retrying):
                 half_reply.clear()
             conversation.add_event(turn, event, is_harmless=is_read)
@@ -78,13 +86,17 @@ class TurnRunner:
         approver = partial(approve, user=user, trusted=self._trusted)
         checker = Checker(self._opening.goal, tools, approver, context, emit, small=self._small)
 
-        def end(status: Status) -> None:
+        def end(status: Status, error: str = "") -> None:
             inserted = context.editor.inserted if isinstance(context.editor, InsertionTracker) else {}
             changed = bool(context.undo.changed() or context.undo.unrecorded())
-            conversation.end_turn(turn, status, changed=changed, inserted=inserted, check=checker.summary())
+            conversation.end_turn(
+                turn, status, changed=changed, inserted=inserted, check=checker.summary(), error=error
+            )
 
         try:
             async with context.at_end:
+                for name in self._opening.attached.unknown[:3]:
+                    emit(Notice(f"@{name} is no variable or file, so nothing was attached for it."))
                 tools.begin_turn(context, _recording)
                 await checker.look_first()
                 if text := await self._opening.handover(checker.verdict):
@@ -95,9 +107,11 @@ class TurnRunner:
                 await checker.run_in_kernel(turn)
         except BaseException as error:
             with suppress(CodeGemError):  # the first failure is the one to report
-                if text := "".join(half_reply).strip():
-                    conversation.add(turn, "reply", reply=Reply(f"{text} […]"))
-                end("stopped" if isinstance(error, asyncio.CancelledError) else "failed")
+                conversation.add_half_reply(turn, half_reply)
+                if isinstance(error, asyncio.CancelledError):
+                    end("stopped")
+                else:
+                    end("failed", context.secrets.mask(captions.failure(error)))
             raise
         end("done")
 

@@ -1,5 +1,7 @@
 """Finding, choosing, checking and downloading models."""
 
+from typing import get_args
+
 from codegem_jupyter.agent.approvals import in_force
 from codegem_jupyter.agent.pool import AgentPool
 from codegem_jupyter.agent.user import User
@@ -8,8 +10,9 @@ from codegem_jupyter.models import open_model
 from codegem_jupyter.models.local.download import download as download_model
 from codegem_jupyter.models.setup import discovery
 from codegem_jupyter.models.setup.choice import remember_model
-from codegem_jupyter.models.setup.doctor import Finding, diagnose
+from codegem_jupyter.models.setup.doctor import Finding, State, diagnose
 from codegem_jupyter.settings import Settings, set_model
+from codegem_jupyter.text import counted
 
 
 async def models(pool: AgentPool, user: User) -> Table:
@@ -34,8 +37,11 @@ async def use(pool: AgentPool, user: User, model: str) -> str:
 async def doctor(pool: AgentPool, user: User) -> Table:
     settings = pool.settings(model=pool.model)
     mode, why = in_force(settings.mode, pool.root)
+    of_mode = Finding("mode", "ok" if mode == settings.mode else "problem", f"{mode}: {why}")
+    findings = sorted([*await diagnose(settings), of_mode], key=lambda it: get_args(State).index(it.state))
+    problems = sum(it.state == "problem" for it in findings)
     return Table.of(
-        Finding, [*await diagnose(settings), Finding("mode", mode == settings.mode, f"{mode}: {why}")]
+        Finding, findings, f"Found {counted(problems, 'problem')}." if problems else "Found no problem."
     )
 
 

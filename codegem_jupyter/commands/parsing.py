@@ -31,9 +31,14 @@ def parse_line(line: str, front: Front, body: str = "") -> CommandLine:
     typed = CommandLine(_command(words.popleft() if words else "", front))
     if not typed.command.takes_prose:
         return _complete(typed, _take_all(typed, words, front))
-    while words and words[0].startswith("--") and _take_option(typed, words, front):
-        pass
+    has_flags = True
+    while has_flags and words and words[0].startswith("--"):
+        has_flags = _take_option(typed, words, front)
     rest = line[found[-len(words)].start() :].strip() if words else ""
+    last = re.search(r"\s(--[\w-]+)[\s=]+(\S+)$", rest) if has_flags and typed.command.flags_follow else None
+    if last and last[1] in typed.command.options_in(front):
+        _take_option(typed, deque(last.groups()), front)
+        rest = rest[: last.start()].strip()
     return _complete(typed, ["\n".join(filter(None, [rest, body]))])
 
 
@@ -91,9 +96,10 @@ def _take_option(typed: CommandLine, words: deque[str], front: Front) -> bool:
 
 def _complete(typed: CommandLine, rest: list[str]) -> CommandLine:
     command = typed.command
-    if command.takes_prose and not rest[0].strip():
+    is_optional = command.argument.startswith("[")
+    if command.takes_prose and not is_optional and not rest[0].strip():
         raise CodeGemError(f"The {command.argument.lower()} is empty. Write what you want, after any flags.")
-    if len(rest) != bool(command.argument) and not (command.argument.startswith("[") and not rest):
+    if len(rest) != bool(command.argument) and not (is_optional and not rest):
         raise CodeGemError(f"Write it as: {command.name} {command.argument}".strip())
     typed.argument = "".join(rest)
     return typed

@@ -15,11 +15,12 @@ class Table:
     columns: Sequence[str]
     rows: Sequence[Sequence[Any]]
     note: str = ""
+    kind: type | None = None  # the dataclass that the rows stand for
 
     @classmethod
     def of(cls, kind: type[Any], rows: Iterable[Any], note: str = "") -> "Table":
         """From instances of the dataclass `kind`."""
-        return cls([field.name for field in fields(kind)], [astuple(row) for row in rows], note)
+        return cls([field.name for field in fields(kind)], [astuple(row) for row in rows], note, kind)
 
     def frame(self) -> "pd.DataFrame":
         import pandas as pd

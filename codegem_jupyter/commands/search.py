@@ -26,7 +26,8 @@ async def search(pool: AgentPool, user: User, query: str, *, limit: str = "10") 
     # Only a kernel lives long enough to embed in the background.
     find = partial(code.find, query, whole_number("--limit", limit), fill=pool.host.namespace is not None)
     results = await _off_the_loop(find, user)
-    return Table.of(retrieval.Hit, results.hits, str(results.coverage))
+    nothing = "" if results.hits else f"Nothing matches {query!r}. "
+    return Table.of(retrieval.Hit, results.hits, f"{nothing}{results.coverage}")
 
 
 async def _off_the_loop(work: Callable[..., T], user: User) -> T:

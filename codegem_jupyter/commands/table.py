@@ -36,6 +36,7 @@ class Command:
     options: tuple[Option, ...] = ()
     fronts: Front = Front.ALL
     takes_prose: bool = False  # flags come first, and the rest is taken as typed
+    flags_follow: bool = False  # or, at the very end, after it
     acts: bool = False  # Restart & Run All must not repeat it
 
     def options_in(self, front: Front) -> dict[str, Option]:
@@ -79,6 +80,10 @@ _COMMANDS = (
     Command("sessions", "", "List this project's conversations.", "conversations"),
     Command("resume", "NAME", "Go on with a conversation.", "conversations"),
     Command(
+        "rename", "TITLE", "Give the conversation a title.", "conversations", (SESSION,), takes_prose=True
+    ),
+    Command("delete", "NAME", "Delete a conversation. Its changes stay.", "conversations", acts=True),
+    Command(
         "compact", "", "Summarise the conversation, to make room.", "conversations", (SESSION,), acts=True
     ),
     Command("usage", "", "Show tokens and estimated cost by turn.", "conversations", (SESSION,)),
@@ -91,7 +96,15 @@ _COMMANDS = (
     ),
     Command("grants", "", "List the folders and tools that you have allowed.", "grants", (), Front.KERNEL),
     Command("revoke", "NAME", "Take back a folder or a tool that you allowed.", "grants", (), Front.KERNEL),
-    Command("fix", "", "Repair the cause of the last exception.", "", (MODEL, MODE, AUTO, OUT), Front.KERNEL),
+    Command(
+        "fix",
+        "[HINT]",
+        "Repair the cause of the last exception.",
+        "",
+        (MODEL, MODE, AUTO, OUT),
+        Front.KERNEL,
+        takes_prose=True,
+    ),
     Command("keep", "", "Insert the code that the last turn ran as a cell.", "", (), Front.KERNEL, acts=True),
     Command("reload", "", "Reload the imported modules that the agent changed.", "", (), Front.KERNEL),
     Command("jobs", "", "List the commands that run in the background.", "jobs", (STOP,), Front.KERNEL),
@@ -100,7 +113,15 @@ _COMMANDS = (
     ),
     Command("export", "FILE", "Save the notebook without CodeGem, or the conversation.", "notebooks", EXPORT),
     Command("index", "", "Build the code index.", "search"),
-    Command("search", "QUERY", "Search the code by words and meaning.", "search", (LIMIT,), takes_prose=True),
+    Command(
+        "search",
+        "QUERY",
+        "Search the code by words and meaning.",
+        "search",
+        (LIMIT,),
+        takes_prose=True,
+        flags_follow=True,
+    ),
     Command(
         "bench", "", "Run the coding tasks against models.", "bench", BENCH, Front.NOTEBOOK | Front.TERMINAL
     ),

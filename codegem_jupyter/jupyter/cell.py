@@ -17,6 +17,7 @@ from codegem_jupyter.errors import CodeGemError
 from codegem_jupyter.events import Notice
 from codegem_jupyter.jupyter.commands import execute
 from codegem_jupyter.jupyter.output.console import CellConsole
+from codegem_jupyter.jupyter.output.tables import frame_of
 from codegem_jupyter.jupyter.shell import colab, identity, vscode
 from codegem_jupyter.jupyter.state import KernelState
 from codegem_jupyter.processes.commands import INSIDE
@@ -40,7 +41,9 @@ def run_magic(state: KernelState, line: str, body: str | None) -> Any:
     state.locate(cell := identity.running_cell(shell))
     if typed.command.name == "chat":
         return _show_chat(state, typed)
-    console = CellConsole(shell) if hasattr(shell, "kernel") else TerminalConsole()
+    console = (
+        CellConsole(shell, has_extension=bool(editor.link)) if hasattr(shell, "kernel") else TerminalConsole()
+    )
     is_free = not editor.in_magic and not state.pool.busy  # a panel's turn keeps its own place
     try:
         saved = vscode.saved_ids(editor.notebook, _code(shell)) if vscode.is_cell(cell) else []
@@ -53,7 +56,7 @@ def run_magic(state: KernelState, line: str, body: str | None) -> Any:
         result = run_blocking(lambda user: execute(state, typed, user, key), console)
         if out and isinstance(result, Turn):
             shell.user_ns[out] = result
-        return _shown(result, console)
+        return _shown(state, result, console)
     finally:
         if is_free:
             editor.prompt_cell, editor.in_magic = None, False
@@ -103,12 +106,12 @@ def _magic_key(shell: InteractiveShell, cell: str) -> str:
     return cell if _magics_in_request[request] == 1 else f"{cell}#{_magics_in_request[request]}"
 
 
-def _shown(result: Result, console: CellConsole | TerminalConsole) -> Any:
+def _shown(state: KernelState, result: Result, console: CellConsole | TerminalConsole) -> Any:
     """Only a table is the magic's value."""
     if isinstance(result, Table):
         if result.note:
             console.show_result(result.note)
-        return result.frame()
+        return frame_of(result, state.pool.root, state.editor.running)
     if isinstance(result, Diff | str):
         console.show_result(result)
     return None

@@ -1,8 +1,6 @@
 """Carrying out a command in a kernel, and the commands that need one."""
 
-import uuid
 from collections.abc import Callable
-from itertools import pairwise
 from typing import Any
 
 from codegem_jupyter.agent.prompt import Prompt
@@ -16,6 +14,7 @@ from codegem_jupyter.errors import CodeGemError
 from codegem_jupyter.events import Notice
 from codegem_jupyter.jupyter.state import KernelState
 from codegem_jupyter.notebook.cells import CellChange
+from codegem_jupyter.text import digest
 
 FIX = "Fix the cause of the last error."
 NOT_REPEATED = "`{}` was done before the restart, and is not repeated. Run the cell again to repeat it."
@@ -44,32 +43,47 @@ async def execute(state: KernelState, typed: CommandLine, user: User, cell: str 
     return result
 
 
-async def fix(state: KernelState, user: User, *, cell: str | None = None, **flags: Any) -> Turn | str:
-    pool = state.pool
+async def fix(
+    state: KernelState, user: User, hint: str, *, cell: str | None = None, **flags: Any
+) -> Turn | str:
+    pool, editor, prompt = state.pool, state.editor, f"{FIX} {hint}".strip()
+    if editor.link and (cells := await editor.link.cells(editor.running)) is not None:
+        state.errors.forget_all_but({each.id for each in cells})
     if error := state.last_error():
         return await run(
-            pool, user, FIX, cell=cell, context=error, failed_cell=state.errors.latest or "", **flags
+            pool, user, prompt, cell=cell, context=error, failed_cell=state.errors.latest or "", **flags
         )
     # In Restart & Run All the error is gone, because it was fixed.
     home = pool.bookmark.prompts.get(cell or "") if pool.is_first_run(cell) else None
-    saved = await pool.show_saved(home, Prompt(FIX, cell=cell), user, pool.settings()) if home else None
+    saved = await pool.show_saved(home, Prompt(prompt, cell=cell), user, pool.settings()) if home else None
     return "There is nothing to fix: no cell has failed in this kernel." if saved is None else saved
 
 
 async def keep(state: KernelState, user: User) -> str:
     turn, editor = state.pool.last_turn or next(reversed(state.pool.current.turns), None), state.editor
-    if not (sources := as_cells(turn.record) if turn else []):
+    if not turn or not (sources := as_cells(turn.record)):
         raise CodeGemError("There is nothing to keep: the last turn ran no Python that worked.")
-    cells = await editor.cells(editor.running) or []
-    if editor.link and set(sources) <= {cell.source for cell in cells}:
+    origin = turn.record.cell or turn.record.id
+
+    def id_of(source: str) -> str:
+        """By this a kept cell is known again, and also whether the user has altered it."""
+        return digest(f"{origin} {source}")[:8]
+
+    cells, kept = await editor.cells(editor.running) or [], {id_of(it): it for it in sources}
+    there = {cell.id for cell in cells} | {id_of(cell.source) for cell in cells}
+    if editor.link and kept.keys() <= there:
         return "The notebook has that code already."
-    ids = [editor.prompt_cell or (cells[-1].id if cells else None), *(uuid.uuid4().hex[:8] for _ in sources)]
-    changes = [
-        CellChange(str(new), "code", None, it, after)
-        for (after, new), it in zip(pairwise(ids), sources, strict=True)
-    ]
-    await editor.apply(editor.running, changes)
-    return "Added the code below. It has not run."
+    changes, after = [], editor.prompt_cell or (cells[-1].id if cells else None)
+    for cell_id, source in kept.items():
+        if all(cell.id != cell_id for cell in cells):
+            changes.append(CellChange(cell_id, "code", None, source, after))
+        after = cell_id
+    # What was kept from an earlier run of the same prompt cell gives way, unless it has been altered.
+    outdated = [it for it in cells if it.id == id_of(it.source) and it.id not in kept]
+    await editor.apply(
+        editor.running, [*changes, *(CellChange(it.id, it.kind, it.source, None) for it in outdated)]
+    )
+    return f"{'Replaced' if outdated else 'Added'} the code below. It has not run."
 
 
 async def reload(state: KernelState, user: User) -> str:

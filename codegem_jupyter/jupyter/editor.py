@@ -1,5 +1,6 @@
 """The running notebook as the tools see it: live through the extension, else read-only with offered cells."""
 
+import re
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -85,7 +86,7 @@ class NotebookEditor:
         """The one new cell that editors accept from a magic, and whether it restates an old one."""
         offers, self._offers = list(self._offers.values()), {}
         parts = [each.new if each.kind == "code" else indent(each.new, "# ") for each in offers if each.new]
-        source = "\n\n".join(parts)
+        source = "\n\n".join(map(_joinable, parts) if len(parts) > 1 else parts)
         if not source or self._is_there(source):
             return "", False
         self._delivered[source] = time.time()
@@ -106,3 +107,12 @@ class NotebookEditor:
         if self._delivered.get(source, 0) > self.running.stat().st_mtime:
             return True
         return any(cell.source == source for cell in self._known_cells())
+
+
+def _joinable(source: str) -> str:
+    """A cell magic works only on a cell's first line, and takes all the rest. As a call it does neither."""
+    if not (magic := re.fullmatch(r"\s*%%(\w+) *([^\n]*)\n?(.*)", source, re.DOTALL)):
+        return source
+    name, line, body = magic.groups()
+    quoted = repr(body) if '"""' in body else f'r"""\n{body}\n"""'
+    return f"get_ipython().run_cell_magic({name!r}, {line!r}, {quoted})"

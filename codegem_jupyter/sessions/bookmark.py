@@ -55,6 +55,12 @@ class Bookmark:
         found.notebook, found.cell_ids = str(notebook), ids or found.cell_ids
         return found
 
+    @staticmethod
+    def notebooks(root: Path) -> dict[str, str]:
+        """The name of the notebook that is in each conversation, or has a prompt cell there."""
+        marks = [mark for mark in reversed(_all(root)) if mark.notebook]
+        return {name: Path(it.notebook).stem for it in marks for name in (it.current, *it.prompts.values())}
+
     def save(self) -> None:
         path = _folder(self.root) / f"{self.id}.json"
         self.cell_ids = _cell_ids(Path(self.notebook)) or self.cell_ids

@@ -4,12 +4,25 @@ import json
 import re
 import time
 import uuid
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from codegem_jupyter.errors import CodeGemError, refuse_newer
-from codegem_jupyter.events import CallFinished, CallStarted, Checked, Event, Rejected, Replied
-from codegem_jupyter.messages import JSONObject, ToolCall, UserMessage
+from codegem_jupyter.events import (
+    CallFinished,
+    CallStarted,
+    Checked,
+    Event,
+    Notice,
+    Rejected,
+    Replied,
+    Retrying,
+    TextDelta,
+    ThinkingDelta,
+    Thought,
+)
+from codegem_jupyter.messages import JSONObject, Reply, ToolCall, UserMessage
 from codegem_jupyter.sessions import records
 from codegem_jupyter.sessions.log import Log
 from codegem_jupyter.sessions.turn_record import Status, TurnRecord
@@ -28,6 +41,11 @@ class Conversation:
     @property
     def name(self) -> str:
         return self._log.path.stem
+
+    @property
+    def title(self) -> str:
+        """The one that the user gave it, or else its first prompt."""
+        return self._title or next((turn.request.prompt for turn in self.branch()), "")
 
     def claim(self, *, may_fork: bool = True) -> str | None:
         """Take the right to write, forking if another process has it. Returns a notice of the fork."""
@@ -61,19 +79,32 @@ class Conversation:
         """The turns that the model knows, oldest first."""
         return self.head.lineage() if self.head else []
 
+    def in_sight(self) -> list[TurnRecord]:
+        """The branch, and between its turns the prompts that failed and were left out of it."""
+        branch = set(self.branch())
+        return [
+            turn
+            for turn in self.turns.values()
+            if turn in branch
+            or (turn.status == "failed" and not turn.cell and (turn.parent is None or turn.parent in branch))
+        ]
+
     def attempt(self, cell: str) -> TurnRecord | None:
         """The newest turn of a prompt cell, on any branch."""
         return next((turn for turn in reversed(self.turns.values()) if turn.cell == cell), None)
 
-    def branching_point(self, cell: str | None, *, anew: bool) -> tuple[TurnRecord | None, list[TurnRecord]]:
+    def branching_point(
+        self, prompt: str, cell: str | None, *, anew: bool
+    ) -> tuple[TurnRecord | None, list[TurnRecord]]:
         """The turn that a new one follows, and the turns that thereby leave the context."""
         branch = self.branch()
         if anew:
             return None, branch
         kept = next((at for at, turn in enumerate(branch) if cell and turn.cell == cell), len(branch))
-        # A prompt that failed unanswered may be the cause, and would fail every later request too.
-        if kept and branch[kept - 1].status == "failed" and len(branch[kept - 1].messages) == 1:
-            kept -= 1
+        if kept and (last := branch[kept - 1]).status == "failed":
+            # A prompt that failed unanswered may be the cause, and would fail every later request too.
+            is_retry = last.request.prompt == prompt and not last.calls
+            kept -= is_retry or len(last.messages) == 1
         return (branch[kept - 1] if kept else None), branch[kept:]
 
     def begin(self, model: str, system: str) -> None:
@@ -105,12 +136,23 @@ class Conversation:
                 self.add(turn, "reply", reply=reply)
             case Rejected(reason, reply=reply):
                 self.add(turn, "rejected", reason=reason, reply=reply)
+            case Retrying(reason, delay):
+                self.add(turn, "retry", reason=reason, delay=delay)
+            case Notice(text):
+                self.add(turn, "notice", text=text)
             case Checked(call, result):
                 self.add(turn, "check", call=call, result=result)
             case CallStarted(call):
                 self.add(turn, "start", call=call.id, sync=not is_harmless)
             case CallFinished(_, result):
                 self.add(turn, "result", result=result)
+
+    def add_half_reply(self, turn: TurnRecord, deltas: Sequence[TextDelta | ThinkingDelta]) -> None:
+        """What had arrived when the turn was cut short. The model will see the text, but not the thinking."""
+        if thinking := "".join(it.text for it in deltas if isinstance(it, ThinkingDelta)).strip():
+            self.add(turn, "thought", text=thinking)
+        if text := "".join(it.text for it in deltas if isinstance(it, TextDelta)).strip():
+            self.add(turn, "reply", reply=Reply(f"{text} […]"))
 
     def end_turn(self, turn: TurnRecord, status: Status, **facts: object) -> None:
         turn.close_calls()  # even if the disk is full, the history in memory must stay valid
@@ -120,6 +162,16 @@ class Conversation:
         """Keep something to tell the model with the next prompt."""
         self._write("news", text=text)
 
+    def rename(self, title: str) -> None:
+        self.claim(may_fork=False)
+        self._write("title", text=title)
+
+    def delete(self) -> None:
+        self.claim(may_fork=False)
+        self._log.delete()
+        self._is_claimed = False
+        self._load([])
+
     def _write(self, kind: str, *, sync: object = False, **content: object) -> None:
         record = {"kind": kind} | {name: records.to_json(value) for name, value in content.items()}
         self._log.append(record, sync=bool(sync))
@@ -127,7 +179,7 @@ class Conversation:
         self._apply(record)
 
     def _load(self, lines: list[bytes]) -> None:
-        self.model = self.system = ""
+        self.model = self.system = self._title = ""
         self.turns: dict[str, TurnRecord] = {}
         self.head: TurnRecord | None = None
         self.news: list[str] = []
@@ -153,13 +205,15 @@ class Conversation:
                 )
                 self.turns[self.head.id] = self.head
                 self.news = []
+            case "title":
+                self._title = record["text"]
             case "news":
                 self.news.append(record["text"])
             case _:
                 _apply_to_turn(self.turns[record["turn"]], record)
 
 
-def _apply_to_turn(turn: TurnRecord, record: JSONObject) -> None:
+def _apply_to_turn(turn: TurnRecord, record: JSONObject) -> None:  # noqa: C901
     match record["kind"]:
         case "reply":
             turn.add_reply(records.reply(record["reply"]))
@@ -172,12 +226,26 @@ def _apply_to_turn(turn: TurnRecord, record: JSONObject) -> None:
         case "feedback":
             turn.add_feedback(record["text"], record["keep"])
         case "rejected":
-            turn.events.append(Rejected(record["reason"], reply=records.reply(record["reply"])))
+            turn.shown.append(Rejected(record["reason"], reply=records.reply(record["reply"])))
         case "check":
-            turn.events.append(Checked(ToolCall(**record["call"]), records.result(record["result"])))
+            turn.shown.append(Checked(ToolCall(**record["call"]), records.result(record["result"])))
+        case "retry":
+            turn.shown.append(Retrying(record["reason"], record["delay"]))
+        case "notice":
+            turn.shown.append(Notice(record["text"]))
+        case "thought":
+            turn.shown.append(Thought(record["text"]))
+        case "about":
+            turn.about = record["cell"]
+        case "undo":
+            turn.undone = record["text"]
         case "compaction":
             turn.compactions.append(records.compaction(record["compaction"]))
         case "end":
-            turn.status, turn.seconds = record["status"], record["seconds"]
+            turn.status, turn.seconds, turn.error = (
+                record["status"],
+                record["seconds"],
+                record.get("error", ""),
+            )
             turn.inserted, turn.check = dict(record.get("inserted", {})), record.get("check", "")
             turn.changed = record.get("changed") or any(each.result.diff for each in turn.calls)

@@ -34,6 +34,12 @@ def new_name(stem: str = "") -> str:
     return "-".join(filter(None, [slug(stem), time.strftime("%Y%m%d-%H%M"), uuid.uuid4().hex[:4]]))
 
 
+def stem_of(name: str) -> str:
+    """What `new_name` was given; empty for a name that the user chose."""
+    found = re.match(r"(.+)-\d{8}-\d{4}-\w{4}", name)
+    return found[1] if found else ""
+
+
 def slug(text: str) -> str:
     """The end of `text`, in a form that can be part of a name."""
     return re.sub(r"\W+", "-", text.encode(errors="ignore")[-40:].decode(errors="ignore")).strip("-")

@@ -55,6 +55,11 @@ class Log:
             if sync:
                 os.fsync(self._file.fileno())
 
+    def delete(self) -> None:
+        self.close()
+        with storing(self.path):
+            self.path.unlink(missing_ok=True)
+
     def close(self) -> None:
         if self._file:
             self._file.close()

@@ -4,7 +4,7 @@ from collections import deque
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from codegem_jupyter.events import CallFinished, Rejected, Replied
+from codegem_jupyter.events import CallFinished, Event, Rejected, Replied
 from codegem_jupyter.messages import JSONObject, Message, Reply, ToolCall, ToolResult, Usage, UserMessage
 
 Status = Literal["done", "failed", "stopped"]
@@ -36,11 +36,14 @@ class TurnRecord:
     told: JSONObject = field(default_factory=dict)  # what the model knew of the kernel as the turn began
 
     messages: list[Message] = field(init=False, repr=False)  # as the model sees it
-    events: list[Replied | Rejected | CallFinished] = field(default_factory=list, repr=False)  # as shown
+    shown: list[Event] = field(default_factory=list, repr=False)  # as the user sees it; it only grows
     revision: int = 0  # how often `messages` has changed other than by growing
     check: str = ""  # what checking its changes showed
     compactions: list[Compaction] = field(default_factory=list)
     status: Status = "stopped"
+    error: str = ""  # why it failed
+    undone: str = ""  # what its latest undo or redo did
+    about: str | None = None  # the cell that the user pointed at
     seconds: float = 0
     changed: bool = False  # files or cells
     started: set[str] = field(default_factory=set)  # the ids of the calls that were not refused
@@ -54,7 +57,7 @@ class TurnRecord:
     def add_reply(self, reply: Reply) -> None:
         self.close_calls()
         self.messages.append(reply)
-        self.events.append(Replied(reply))
+        self.shown.append(Replied(reply))
         self.open_calls.extend(reply.calls)
 
     def add_context(self, text: str) -> None:
@@ -78,7 +81,7 @@ class TurnRecord:
 
     def _answer_call(self, result: ToolResult) -> None:
         self.messages.append(result)
-        self.events.append(CallFinished(self.open_calls.popleft(), result))
+        self.shown.append(CallFinished(self.open_calls.popleft(), result))
 
     def start_call(self, call_id: str) -> None:
         self.close_calls(before=call_id)
@@ -92,6 +95,11 @@ class TurnRecord:
             text = UNCERTAIN if call.id == self.running else NOT_RUN
             self._answer_call(ToolResult(call.id, call.name, text, failed=True))
         self.running = None
+
+    @property
+    def events(self) -> list[Replied | Rejected | CallFinished]:
+        """The replies and calls, without the remarks between them."""
+        return [event for event in self.shown if isinstance(event, Replied | Rejected | CallFinished)]
 
     @property
     def replies(self) -> list[Reply]:

@@ -2,10 +2,11 @@ import { ILayoutRestorer, JupyterFrontEnd, JupyterFrontEndPlugin } from '@jupyte
 import { ICommandPalette } from '@jupyterlab/apputils';
 import { EditorExtensionRegistry, IEditorExtensionRegistry } from '@jupyterlab/codemirror';
 import { IDocumentWidgetOpener } from '@jupyterlab/docmanager';
-import { INotebookTracker, Notebook, NotebookActions, NotebookPanel } from '@jupyterlab/notebook';
+import { INotebookTracker, NotebookActions, NotebookPanel } from '@jupyterlab/notebook';
 
+import { offerButtons } from './approvals';
 import { Documents, Message } from './documents';
-import { hasFailed, offerFix } from './fixButton';
+import { hasFailed, offerFixes } from './fixButton';
 import { Link } from './link';
 import { isPrompt, prose } from './prose';
 import { gemIcon, Sidebar } from './sidebar';
@@ -68,16 +69,6 @@ function addCommands(app: JupyterFrontEnd, tracker: INotebookTracker, sidebar: S
   return Object.keys(commands);
 }
 
-function offerFixes(app: JupyterFrontEnd): void {
-  const fix = (notebook: Notebook, index: number) => {
-    notebook.activeCellIndex = index;
-    void app.commands.execute('codegem:fix');
-  };
-  NotebookActions.executed.connect((_, { notebook, cell }) =>
-    offerFix(cell, () => fix(notebook, notebook.widgets.indexOf(cell)))
-  );
-}
-
 const plugin: JupyterFrontEndPlugin<void> = {
   id: 'codegem-jupyter:plugin',
   description: 'Docks the CodeGem chat and links its tools to open documents.',
@@ -102,7 +93,8 @@ const plugin: JupyterFrontEndPlugin<void> = {
     for (const command of addCommands(app, tracker, sidebar)) {
       palette?.addItem({ command, category: 'CodeGem', args: { isPalette: true } });
     }
-    offerFixes(app);
+    offerFixes(app, tracker);
+    offerButtons();
     editors.addExtension({
       name: 'codegem:prose',
       factory: ({ inline }) => (inline ? EditorExtensionRegistry.createImmutableExtension(prose) : null)

@@ -6,6 +6,7 @@ import { Panel, Widget } from '@lumino/widgets';
 
 import { Message } from './documents';
 import { Link, State } from './link';
+import { linkPlaces } from './places';
 
 export const gemIcon = new LabIcon({
   name: 'codegem:gem',
@@ -14,6 +15,9 @@ export const gemIcon = new LabIcon({
     'fill-rule="evenodd" d="M6 3h12l5 6.5L12 22 1 9.5zm1 2L4.3 8.5h3.3L9.2 5zm4.4 0L9.8 8.5h4.4L12.6 5z' +
     'm3.4 0 1.6 3.5h3.3L17 5zm4.7 5.5h-3.2l-2.2 6.1zm-5.3 0H9.8l2.2 6.2zm-6.5 0H4.5l5.4 6.1z"/></svg>'
 });
+
+const FIRST_OPENING = 'codegem-first-opening';
+const OPENED = 'codegem:opened';
 
 const EXPLANATIONS: Record<State, [title: string, advice: string]> = {
   ready: ['Opening the chat…', ''],
@@ -57,14 +61,21 @@ function explanation(title: string, ...paragraphs: string[]): HTMLElement {
  * so its buttons work while a cell runs, and nothing of it is saved in the notebook.
  */
 class ChatView extends Widget {
+  /** Brings the cells' numbers up to date. */
+  readonly renumber: () => void;
+
   private readonly chat = Object.assign(document.createElement('div'), { className: 'codegem-docked' });
   private readonly waiting: Message[] = [];
   private listener?: (message: Message) => void;
   private script = '';
   private loaded = false;
 
-  constructor(private readonly link: Link) {
+  constructor(
+    private readonly link: Link,
+    notebook: () => NotebookPanel | null
+  ) {
     super();
+    this.renumber = linkPlaces(this.chat, notebook);
     this.addClass('codegem-view');
     link.stateChanged.connect(this.refresh, this);
     link.received.connect(this.onReceived, this);
@@ -111,7 +122,8 @@ class ChatView extends Widget {
     const module = await import(/* webpackIgnore: true */ url).finally(() => URL.revokeObjectURL(url));
     const model = {
       send: (action: object) => this.link.send({ kind: 'panel', action }),
-      on: (_event: 'msg:custom', listener: (message: Message) => void) => (this.listener = listener)
+      on: (event: string, listener: (message: Message) => void) =>
+        event === 'msg:custom' && (this.listener = listener)
     };
     this.chat.replaceChildren();
     module.default.render({ model, el: this.chat });
@@ -131,6 +143,7 @@ export class Sidebar extends Panel {
     this.node.setAttribute('role', 'region');
     this.node.setAttribute('aria-label', 'CodeGem');
     this.addWidget(this.empty);
+    this.toggleClass(FIRST_OPENING, !localStorage.getItem(OPENED));
   }
 
   follow(notebook: NotebookPanel | null): void {
@@ -149,16 +162,29 @@ export class Sidebar extends Panel {
     this.showCurrent();
   }
 
+  /** JupyterLab has no default width for a side bar, so a least width stands in until it has taken effect. */
+  protected onResize(message: Widget.ResizeMessage): void {
+    if (message.width > 0 && this.hasClass(FIRST_OPENING)) {
+      localStorage.setItem(OPENED, 'yes');
+      setTimeout(() => {
+        this.removeClass(FIRST_OPENING);
+        this.parent?.fit();
+      });
+    }
+  }
+
   private showCurrent(): ChatView | undefined {
     const view = this.notebook ? this.viewOf(this.notebook) : undefined;
     this.widgets.forEach(widget => widget.setHidden(widget !== (view ?? this.empty)));
+    view?.renumber();
     return view;
   }
 
   private viewOf(notebook: NotebookPanel): ChatView {
     const link = this.linkOf(notebook);
     if (!this.views.has(link)) {
-      const view = new ChatView(link);
+      const view = new ChatView(link, () => (this.notebook?.context === notebook.context ? this.notebook : null));
+      notebook.context.model.cells.changed.connect(view.renumber, view);
       this.views.set(link, view);
       this.addWidget(view);
       notebook.context.disposed.connect(() => {

@@ -3,7 +3,7 @@ from html.parser import HTMLParser
 
 import pytest
 
-from codegem_jupyter import events
+from codegem_jupyter import diffs, events
 from codegem_jupyter.jupyter.output import blocks, markup
 from codegem_jupyter.jupyter.output.transcript import Transcript
 from codegem_jupyter.messages import Reply, ToolCall, ToolResult, Usage
@@ -18,9 +18,11 @@ HOSTILE = [
     '" onmouseover="alert(1)',
     "</pre></details><iframe>",
     "| a |\n|---|\n| <video src=x> |\n",
+    r"$\href{javascript:alert(1)}{x} \text{<img src=x>} \color{url(x)}{y} \style{background:url(x)}{z}$ ",
     "\n",
     "`",
 ]
+MATHML = ("display", "encoding")
 
 
 class Elements(HTMLParser):
@@ -61,7 +63,7 @@ def test_no_text_becomes_markup_that_runs_or_loads(seed):
     html = blocks.page([*transcript.settled, *transcript.pending, blocks.Asked(text(), text())])
     for tag, attributes in Elements(html).found:
         assert tag not in ("script", "img", "iframe", "video", "style", "link")
-        assert attributes.keys() <= {"class", "style", "href", "value", "max", "start", "title"}
+        assert attributes.keys() <= {"class", "style", "href", "value", "max", "start", "title", *MATHML}
         assert "url(" not in attributes.get("style", "")
         assert not attributes.get("href", "").startswith("javascript")
 
@@ -83,9 +85,47 @@ def test_a_retry_drops_the_void_text_and_a_stop_keeps_what_was_said():
 
 
 def test_code_is_highlighted_and_diffs_are_coloured():
-    assert f'<span style="color:{markup.VIOLET}">def</span>' in markup.markdown(
+    assert f'<span style="{markup.ink(markup.VIOLET)}">def</span>' in markup.markdown(
         "```python\ndef f(): ...\n```"
     )
     html = markup.diff("--- a/x.py\n+++ b/x.py\n@@ -1 +1 @@\n-old\n+new\n")
     assert ">x.py<" in html
     assert html.index("248,81,73") < html.index("-old") < html.index("46,160,67") < html.index("+new")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        r"So $\frac{a_1}{b_2}$ holds.",
+        "So:\n$$\n\\frac{a_1}{b_2}\n$$\nholds.",
+        r"From $5 up, \(\frac{a_1}{b_2}\) holds.",
+        "So:\n\\[\n\\frac{a_1}{b_2}\n\\]",
+        r"$$\begin{aligned} x &= \frac{a_1}{b_2} \\ y &< 2 \end{aligned}$$",
+    ],
+)
+def test_maths_is_typeset(text):
+    assert "<mfrac><mrow><msub><mi>a</mi>" in markup.markdown(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "$900 to $1,050",
+        "$5-$6",
+        "5$ and 6$",
+        "$HOME/$USER",
+        "`$x$`",
+        r"See \[1\].",
+        r"$\frac{a}{b}^$",
+        r"$\def\a{\a\a}\a$",
+    ],
+)
+def test_prices_code_and_broken_formulas_stay_text(text):
+    assert "<math" not in markup.markdown(text)
+
+
+def test_a_notebooks_diff_names_its_cells_and_shows_no_ids():
+    before = "# %% [one]\n" + "".join(f"x = {number}\n" for number in range(9))
+    html = markup.diff(diffs.unified("a.ipynb", before, f"{before}y = 1\n# %% [two]\nz = 2\n"))
+    assert [it["data-cell"] for _, it in Elements(html).found if "data-cell" in it] == ["one", "two"]
+    assert not any(it in html for it in ("# %%", "@@"))

@@ -109,7 +109,9 @@ def test_choosing_again_repairs_a_damaged_choice(project):
 
 
 async def troubles(**settings):
-    return {it.check: it.detail for it in await diagnose(Settings().updated(settings)) if not it.ok}
+    return {
+        it.check: it.detail for it in await diagnose(Settings().updated(settings)) if it.state == "problem"
+    }
 
 
 async def test_doctor_passes_a_good_set_up_without_asking_the_model(ollama):

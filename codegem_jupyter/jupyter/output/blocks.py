@@ -1,6 +1,7 @@
 """The pieces of a transcript, each as plain text and as HTML."""
 
 import json
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from codegem_jupyter.messages import Image, JSONObject, ToolCall, ToolResult
 from codegem_jupyter.text import one_line, visible
 from codegem_jupyter.tools.toolbox import traits
 
-QUIET = f"color:{markup.GREY};font-size:0.9em"
+QUIET = f"{markup.ink(markup.GREY)};font-size:0.9em"
 CARD = "margin:6px 0;padding:4px 10px;border-left:3px solid"
 
 
@@ -55,7 +56,7 @@ class Said(_Words):
     """What a command reports."""
 
     def _html(self) -> str:
-        return tag("div", escape(self.words), "white-space:pre-wrap", "cg-said")
+        return tag("div", markup.markdown_line(self.words), "white-space:pre-wrap", "cg-said")
 
 
 class Note(_Words):
@@ -127,10 +128,11 @@ class Asked(Block):
 @dataclass(frozen=True)
 class Waiting(Block):
     progress: Progress
+    seconds: int = 0
 
     @property
     def text(self) -> str:
-        return captions.progress(self.progress)
+        return captions.progress(self.progress) + f" ({captions.duration(self.seconds)})" * bool(self.seconds)
 
     def _html(self) -> str:
         done, total = self.progress.done, self.progress.total
@@ -202,22 +204,25 @@ class Call(Block):
 
     @property
     def _mark(self) -> tuple[str, str]:
-        if self.result is None:
-            return "…", markup.BLUE
-        return ("✗", markup.RED) if self.result.failed else ("✓", markup.GREEN)
+        mark = captions.mark(self.result) if self.result else "…"
+        return mark, {"…": markup.BLUE, "✗": markup.RED, "✓": markup.GREEN}.get(mark, markup.GREY)
 
     def _html(self) -> str:
         mark, colour = self._mark
         line = [
-            tag("span", mark, f"color:{colour}"),
+            tag("span", mark, markup.ink(colour)),
             tag("b", escape(self.call.name)),
-            tag("span", escape(captions.subject(self.call)), f"{markup.MONO};font-size:0.92em"),
+            tag("span", self._subject(), f"{markup.MONO};font-size:0.92em"),
             tag("span", escape(f"· {captions.gist(self.result)}"), QUIET) if self.result else "",
         ]
         style = "cursor:pointer;white-space:nowrap;overflow:hidden;text-overflow:ellipsis"
         summary = tag("summary", " ".join(line), style)
-        inside = self._arguments() + (markup.code(self.result.text) if self.result else "")
+        inside = self._arguments() + (markup.code(captions.output(self.result)) if self.result else "")
         return tag("details", summary + inside, "margin:2px 0", "cg-call") + self._exhibits()
+
+    def _subject(self) -> str:
+        cells = self.call.name == "run" and re.findall(r"[\w-]+", str(self.call.arguments.get("cell", "")))
+        return ", ".join(map(markup.cell, cells)) if cells else escape(captions.subject(self.call))
 
     def _arguments(self) -> str:
         tool = traits(self.call.name)

@@ -18,8 +18,8 @@ LARGEST_OUTPUT = 40_000
 
 
 class CellConsole(Console):
-    def __init__(self, shell: InteractiveShell) -> None:
-        self._shell = shell
+    def __init__(self, shell: InteractiveShell, *, has_extension: bool) -> None:
+        self._shell, self._has_extension = shell, has_extension
         self._transcript = Transcript()
         self._taken = 0
         self._not_before = 0.0
@@ -55,7 +55,8 @@ class CellConsole(Console):
                 return super().ask(question)
         finally:
             self._draw(self._settled)  # the call's own line will show the command
-            self._start_output()  # what follows belongs below the input box
+            if not self._has_extension:  # the input box leaves a line, and what follows belongs below that
+                self._start_output()
 
     def close(self) -> None:
         self._transcript.finish()

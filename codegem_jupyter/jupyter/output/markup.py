@@ -6,6 +6,7 @@ mid tone or translucent, to read on light and dark pages alike.
 
 import functools
 import html
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,7 @@ from pygments.lexers import get_lexer_by_name
 from pygments.token import Token
 from pygments.util import ClassNotFound
 
+from codegem_jupyter.jupyter.output import maths
 from codegem_jupyter.messages import JSONObject
 from codegem_jupyter.text import visible
 
@@ -32,11 +34,13 @@ _COLOURS = {Token.Comment: GREY, Token.Number: AMBER, Token.Generic.Deleted: RED
 _COLOURS |= dict.fromkeys((Token.Keyword, Token.Operator.Word), VIOLET)
 _COLOURS |= dict.fromkeys((Token.String, Token.Generic.Inserted), GREEN)
 _COLOURS |= {getattr(Token.Name, it): BLUE for it in ("Builtin", "Function", "Class", "Decorator", "Tag")}
-_DIFF_STYLES = {
-    "+": "background-color:rgba(46,160,67,0.2)",
-    "-": "background-color:rgba(248,81,73,0.2)",
-    "@": f"color:{GREY}",
-}
+_DIFF_STYLES = {"+": "background-color:rgba(46,160,67,0.2)", "-": "background-color:rgba(248,81,73,0.2)"}
+_CELL_HEADER = re.compile(r"(@@ .* @@ |[ +-])# %% (?:\[\w+\] )?\[([\w-]+)\]")
+
+
+def ink(colour: str) -> str:
+    """Mixed with the page's own text colour, it gains contrast in any theme. A sanitiser keeps the first."""
+    return f"color:{colour};color:color-mix(in srgb,{colour} 68%,currentColor)"
 
 
 def escape(text: str) -> str:
@@ -52,19 +56,39 @@ def markdown(text: str) -> str:
     return str(_parser().render(visible(text)))
 
 
+def markdown_line(text: str) -> str:
+    """One of CodeGem's own sentences, in which only backticks are markup."""
+    return re.sub(r"`([^`\n]+)`", r"<code>\1</code>", escape(text))
+
+
 @functools.lru_cache(maxsize=64)  # a streaming answer is rendered again and again
-def code(source: str, language: str = "", *, scrolls: bool = True) -> str:
+def code(source: str, language: str = "", *, scrolls: bool = True, is_offered: bool = True) -> str:
+    """The panel puts buttons on code that `is_offered`."""
     style = f"{BOX};{SCROLLS}" if scrolls else BOX
-    classes = f"cg-code language-{escape(language)}" if language else "cg-text"
+    classes = f"cg-code language-{escape(language)}" if language and is_offered else "cg-text"
     return tag("pre", _highlighted(source.strip("\n"), language), style, classes)
+
+
+def cell(cell_id: str, notebook: str = "") -> str:
+    """No editor shows ids. The panel puts the cell's number here, and makes it a link."""
+    return (
+        f'<span class="cg-cell" data-cell="{escape(cell_id)}" data-notebook="{escape(notebook)}">cell</span>'
+    )
 
 
 def diff(text: str) -> str:
     lines = text.splitlines()
-    rows = []
+    rows, name = [], ""
     for at, line in enumerate(lines):
         if line.startswith("--- ") and "".join(lines[at + 1 : at + 2]).startswith("+++ "):
-            rows.append(tag("div", escape(_file_name(line, lines[at + 1])), "font-weight:bold"))
+            name = _file_name(line, lines[at + 1])
+            rows.append(tag("div", escape(name), "font-weight:bold"))
+        elif name.endswith(".ipynb") and (header := _CELL_HEADER.fullmatch(line)):
+            change = {"+": ", added", "-": ", removed"}.get(header[1], "")
+            rows.append(tag("div", cell(header[2], name) + change, ink(GREY), "cg-cell-header"))
+        elif line.startswith("@@"):
+            # Lines of a notebook's text are nothing that an editor shows.
+            rows += [tag("div", escape(line), ink(GREY))] * (not name.endswith(".ipynb"))
         elif not (line.startswith("+++ ") and lines[at - 1].startswith("--- ")):
             rows.append(tag("div", escape(line) or " ", _DIFF_STYLES.get(line[:1], "")))
     return tag("div", "".join(rows), f"{BOX};{SCROLLS}", "cg-diff")
@@ -90,7 +114,7 @@ def table(data: JSONObject) -> str:
     grid = tag("table", tag("thead", head) + tag("tbody", body), "margin:4px 0", "dataframe")
     rows, columns = data.get("shape") or (0, 0)
     is_cut = rows > len(data["rows"]) or columns > len(data["columns"])
-    size = is_cut * tag("div", f"{rows:,} rows × {columns:,} columns", f"color:{GREY};font-size:0.9em")
+    size = is_cut * tag("div", f"{rows:,} rows × {columns:,} columns", f"{ink(GREY)};font-size:0.9em")
     return tag("div", grid + size, "overflow:auto", "cg-table")
 
 
@@ -113,7 +137,7 @@ def _highlighted(source: str, language: str) -> str:
     pieces = []
     for kind, value in lexer.get_tokens(visible(source)):
         colour = _colour(kind)
-        pieces.append(tag("span", html.escape(value), f"color:{colour}") if colour else html.escape(value))
+        pieces.append(tag("span", html.escape(value), ink(colour)) if colour else html.escape(value))
     return "".join(pieces)
 
 
@@ -131,6 +155,7 @@ def _parser() -> "MarkdownIt":
 
     # An image would be fetched without a click, and its address could carry data away.
     parser = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable("image")
+    maths.teach(parser)
     parser.add_render_rule("fence", fence)
     parser.add_render_rule("code_block", fence)
     return parser

@@ -1,5 +1,7 @@
 """From a turn's events to the blocks that the user reads. The magic and the panel share it."""
 
+import time
+
 from codegem_jupyter.agent import captions
 from codegem_jupyter.events import (
     CallFinished,
@@ -12,6 +14,7 @@ from codegem_jupyter.events import (
     Retrying,
     TextDelta,
     ThinkingDelta,
+    Thought,
     TurnFinished,
     TurnStarted,
 )
@@ -29,8 +32,10 @@ from codegem_jupyter.jupyter.output.blocks import (
     Waiting,
 )
 from codegem_jupyter.messages import ToolCall, ToolResult
+from codegem_jupyter.sessions.turn_record import UNCERTAIN
 
-WORKING = Progress("Working")
+WORKING, RUNNING, SILENT = Progress("Working"), Progress("Running"), Progress("Waiting for the model")
+NOTICEABLE_SECONDS = 3
 
 
 class Transcript:
@@ -42,21 +47,33 @@ class Transcript:
         self._text: list[str] = []
         self._activity: Progress | ToolCall | None = None
         self._tail = ""
+        self._since = time.monotonic()  # the start of the present wait
         self._folded: list[Block] | None = None
 
     @property
     def pending(self) -> list[Block]:
         found = _reply_blocks("".join(self._thinking), "".join(self._text), streaming=True)
-        if isinstance(self._activity, ToolCall):
-            return [*found, Call(self._activity), *[Tail(self._tail)] * bool(self._tail)]
-        return [*found, Waiting(self._activity)] if self._activity else found
+        waited = int(time.monotonic() - self._since)
+        seconds = waited if waited >= NOTICEABLE_SECONDS else 0
+        if isinstance(self._activity, Progress):
+            return [*found, Waiting(self._activity, seconds)]
+        if self._activity:
+            found += [Call(self._activity), *[Tail(self._tail)] * bool(self._tail)]
+        if found and seconds:
+            found.append(Waiting(RUNNING if self._activity else SILENT, seconds))
+        return found
 
     def add(self, event: Event) -> None:  # noqa: C901
+        is_same_wait = isinstance(event, Progress) and self._activity is not None
+        if not (is_same_wait or isinstance(event, CallPrinted | Notice)):
+            self._since = time.monotonic()
         match event:
             case TurnStarted():
                 self._started = event
                 self._advance([Note(label) for label in captions.labels(event)], WORKING)
                 self._folded = [] if event.standing == "unchecked" else None
+            case Thought(text):
+                self._advance([Thinking(text)])
             case ThinkingDelta(text) | TextDelta(text):
                 (self._text if isinstance(event, TextDelta) else self._thinking).append(text)
                 self._activity = None
@@ -88,7 +105,7 @@ class Transcript:
         """Keep what a turn that was cut short has shown so far."""
         left = _reply_blocks("".join(self._thinking), "".join(self._text))
         if isinstance(call := self._activity, ToolCall):
-            left.append(Call(call, ToolResult(call.id, call.name, "Stopped", failed=True)))
+            left.append(Call(call, ToolResult(call.id, call.name, UNCERTAIN, failed=True)))
         self._advance(left)
 
     def _advance(self, done: list[Block], activity: Progress | None = None) -> None:

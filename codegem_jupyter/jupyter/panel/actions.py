@@ -1,5 +1,6 @@
 """From what the user does in the panel to the commands of the one table."""
 
+import asyncio
 import os
 import re
 import uuid
@@ -37,15 +38,27 @@ async def parsed(state: KernelState, text: str, images: Sequence[Image], cell: s
     return typed
 
 
-async def insert_cell(state: KernelState, source: str) -> None:
-    """Below the cell that the user is in."""
-    editor = state.editor
-    after = await editor.link.selected_cell() if editor.link else None
-    if not editor.link or not after:
-        raise CodeGemError(
-            "Cells can be inserted only in JupyterLab with CodeGem's extension. Copy the code."
-        )
-    await editor.link.apply(editor.running, [CellChange(uuid.uuid4().hex[:8], "code", None, source, after)])
+class Inserter:
+    """Puts code below the cell that the user is in, and further code below that."""
+
+    def __init__(self, state: KernelState) -> None:
+        self._editor = state.editor
+        self._turn = asyncio.Lock()  # clicks take effect in their order
+        self._latest: dict[str, str] = {}  # the selected cell, and the last one inserted for it
+
+    async def insert(self, source: str) -> None:
+        async with self._turn:
+            link, notebook = self._editor.link, self._editor.running
+            if not link or not (selected := await link.selected_cell()):
+                raise CodeGemError(
+                    "Cells can be inserted only in JupyterLab with CodeGem's extension. Copy the code."
+                )
+            ids, latest = [cell.id for cell in await link.cells(notebook) or ()], self._latest.get(selected)
+            change = CellChange(
+                uuid.uuid4().hex[:8], "code", None, source, latest if latest in ids else selected
+            )
+            await link.apply(notebook, [change])
+            self._latest = {selected: change.id}
 
 
 async def _about(state: KernelState, cell_id: str) -> dict[str, str]:

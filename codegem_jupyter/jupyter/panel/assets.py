@@ -10,5 +10,9 @@ def _joined(suffix: str, *names: str) -> str:
 
 
 # They import only each other, and once joined they share a scope.
-SCRIPT = re.sub(r"(?m)^import .*\n", "", _joined(".js", "elements", "feed", "menu", "composer", "panel"))
+SCRIPT = re.sub(
+    r"(?m)^import .*\n",
+    "",
+    _joined(".js", "elements", "entry", "feed", "menu", "drafts", "composer", "panel"),
+)
 STYLE = _joined(".css", "panel", "feed", "menu", "composer")

@@ -9,6 +9,8 @@ from codegem_jupyter.agent.background import REFRESH_SECONDS
 from codegem_jupyter.jupyter.panel.entry import Entry
 from codegem_jupyter.messages import JSONObject
 
+TICK_SECONDS = 1
+
 
 class Feed:
     """Used on the agents' thread."""
@@ -20,6 +22,7 @@ class Feed:
         self._turn_ids: list[str] = []
         self._sent: dict[Entry, int] = {}  # how many of its settled blocks the views have
         self._due: set[Entry] = set()
+        self._timers: dict[Entry, asyncio.TimerHandle] = {}
         self._pause = REFRESH_SECONDS
 
     @property
@@ -35,12 +38,14 @@ class Feed:
         self.entries.append(entry)
         self._sent[entry] = len(entry.transcript.settled)
         self._send({"kind": "added", "entry": entry.whole()})
+        self._keep_time(entry)
 
     def update(self, entry: Entry) -> None:
         started = time.monotonic()
         self._due.discard(entry)
         self._send({"kind": "updated", "entry": entry.since(self._sent.get(entry, 0))})
         self._sent[entry] = len(entry.transcript.settled)
+        self._keep_time(entry)
         # A very long answer is drawn less often, so that drawing never starves the agent.
         self._pause = max(REFRESH_SECONDS, 4 * (time.monotonic() - started))
 
@@ -50,11 +55,12 @@ class Feed:
             asyncio.get_running_loop().call_later(self._pause, self._update_if_due, entry)
 
     def follow(self, agent: Agent) -> None:
-        """Show the turns that `agent` knows, wherever they were typed."""
+        """Show the turns of `agent`, wherever they were typed."""
         head = agent.conversation.head
         if agent.session == self._session and head and [head.id] == self._turn_ids[-1:]:
             return
-        turns = agent.turns
+        in_sight = set(agent.conversation.in_sight())
+        turns = [turn for turn in agent.all_turns if turn.record in in_sight]
         turn_ids = [turn.record.id for turn in turns]
         has_grown = agent.session == self._session and turn_ids[: len(self._turn_ids)] == self._turn_ids
         shown = {entry.turn.record.id: entry for entry in self.entries if entry.turn}
@@ -72,13 +78,17 @@ class Feed:
                 self.add(entry)
 
     def recheck_undo(self) -> None:
-        """`undo` takes back the newest change first, so there is no need to look further."""
-        for entry in reversed(self.entries):
-            if entry.turn and entry.undoable:
-                if entry.turn.undoable:
-                    return
-                entry.undoable = False
+        for entry in self.entries:
+            if entry.turn and entry.undone != entry.turn.record.undone:
+                entry.check_undo()
                 self.update(entry)
+
+    def _keep_time(self, entry: Entry) -> None:
+        """A wait brings no event, and must be seen to grow."""
+        if timer := self._timers.pop(entry, None):
+            timer.cancel()
+        if entry.working and not entry.question:
+            self._timers[entry] = asyncio.get_running_loop().call_later(TICK_SECONDS, self.update_soon, entry)
 
     def _update_if_due(self, entry: Entry) -> None:
         if entry in self._due:
@@ -88,3 +98,5 @@ class Feed:
         self.entries = [*entries, *(entry for entry in self.working if not entry.turn)]
         self._sent = {entry: len(entry.transcript.settled) for entry in self.entries}
         self._send({"kind": "replaced"})
+        for entry in self.working:
+            self._keep_time(entry)

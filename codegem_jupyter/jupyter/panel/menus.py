@@ -44,14 +44,26 @@ def _modes(state: KernelState) -> list[JSONObject]:
 async def _conversations(state: KernelState, user: User) -> list[JSONObject]:
     table = await conversations.sessions(state.pool, user)
     rows = [dict(zip(table.columns, row, strict=True)) for row in table.rows]
-    return [
+    found = [
         _choice(
-            row["first_prompt"] or row["name"],
-            f"{row['updated']} · {counted(row['turns'] or 0, 'turn')} · {row['model']}",
+            row["title"] or row["name"],
+            " · ".join(
+                filter(
+                    None, [row["notebook"], row["updated"], counted(row["turns"] or 0, "turn"), row["model"]]
+                )
+            ),
             _command("resume", row["name"]),
             row["current"],
         )
         for row in rows
+    ]
+    if not any(row["current"] for row in rows):
+        return found
+    rename = _choice("Rename this conversation…", "", {"kind": "write", "text": "/rename "})
+    return [
+        rename,
+        _choice("Delete this conversation…", "", _command("delete", state.pool.bookmark.current)),
+        *found,
     ]
 
 

@@ -4,14 +4,14 @@ import asyncio
 import uuid
 from collections.abc import Awaitable, Callable
 
+from codegem_jupyter.agent import captions
 from codegem_jupyter.agent.background import LoopUser
 from codegem_jupyter.agent.user import Question
 from codegem_jupyter.commands.parsing import CommandLine
 from codegem_jupyter.commands.results import Diff, Result, Table
-from codegem_jupyter.errors import CodeGemError
 from codegem_jupyter.events import Event
 from codegem_jupyter.jupyter.commands import execute
-from codegem_jupyter.jupyter.output import markup
+from codegem_jupyter.jupyter.output import tables
 from codegem_jupyter.jupyter.output.blocks import Changes, Said
 from codegem_jupyter.jupyter.panel.entry import ENDINGS, Entry
 from codegem_jupyter.jupyter.panel.feed import Feed
@@ -35,12 +35,12 @@ class PanelTask(LoopUser):
         except asyncio.CancelledError:
             ending = ENDINGS["stopped"]
         except Exception as error:  # noqa: BLE001 (no cell would show it)
-            ending = explained(error)
+            ending = captions.failure(error)
         self.entry.finish(ending)
         self._feed.update(self.entry)
 
     def show(self, event: Event) -> None:
-        self.entry.transcript.add(event)
+        self.entry.show(event)
         self._feed.update_soon(self.entry)
 
     async def ask(self, question: Question) -> str:
@@ -59,14 +59,9 @@ class PanelTask(LoopUser):
 
     def _report(self, result: Result) -> None:
         if isinstance(result, Table):
-            rows = [["" if value is None else value for value in row] for row in result.rows]
-            self.entry.table = markup.table({"columns": result.columns, "rows": rows}) if rows else ""
+            self.entry.table = tables.html_of(result, self._state.pool.root, self._state.editor.running)
             result = result.note
         if isinstance(result, Diff):
             self.entry.transcript.settle(Changes(result.text))
         elif result and isinstance(result, str):
             self.entry.transcript.settle(Said(result))
-
-
-def explained(error: Exception) -> str:
-    return str(error) if isinstance(error, CodeGemError) else f"{type(error).__name__}: {error}"

@@ -3,7 +3,7 @@
 import linecache
 import re
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from pathlib import Path
 from typing import NamedTuple
 
@@ -55,6 +55,10 @@ class CellErrors:
                 source,
                 _locals_of(error),
             )
+
+    def forget_all_but(self, cells: Container[str]) -> None:
+        """The error of a cell that has been deleted needs no fix."""
+        self._by_cell = {cell: it for cell, it in self._by_cell.items() if cell is None or cell in cells}
 
     @property
     def latest(self) -> str | None:

@@ -20,11 +20,12 @@ MOST_FILES = 50
 
 
 def mentions(start: str, variables: Iterable[str]) -> list[str]:
-    """The variables, files and folders that could follow an `@`."""
+    """The variables, files and folders that could follow an `@`. An exact match comes first."""
     found = glob.iglob(f"{glob.escape(start)}*")  # noqa: PTH207 (skips hidden files)
     paths = sorted(path.replace(os.sep, "/") for path in islice(found, MOST_FILES))
     files = [f"{path}/" if Path(path).is_dir() else f'"{path}"' if " " in path else path for path in paths]
-    return [name for name in variables if name.startswith(start) and not name.startswith("_")] + files
+    names = [name for name in variables if name.startswith(start) and not name.startswith("_")]
+    return sorted(names + files, key=lambda name: name != start)
 
 
 def completions(before_cursor: str, variables: Iterable[str]) -> tuple[str, list[str]] | None:

@@ -82,7 +82,7 @@ def _options(settings: Settings) -> dict[str, str]:
 async def _ask_for_one(options: dict[str, str], ask: Ask) -> str:
     described = {f"{name} ({meaning})": name for name, meaning in options.items()}
     situation = "No model is set, and no local server has Gemma."
-    answer = await ask(f"{situation} Which one should CodeGem use?", list(described))
+    answer = await ask(f"{situation} Which one should CodeGem use?", [*described, "Cancel"])
     if answer not in described:
         raise ModelError(f"{situation} Name one with --model or CODEGEM_MODEL: {'; or '.join(described)}.")
     return described[answer]

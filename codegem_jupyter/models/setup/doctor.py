@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import aclosing
 from dataclasses import dataclass
+from typing import Literal
 
 from codegem_jupyter.errors import CodeGemError, ModelError
 from codegem_jupyter.events import Event, Progress
@@ -10,15 +11,17 @@ from codegem_jupyter.models import open_model
 from codegem_jupyter.models.local.embedded import EmbeddedModel, check_gguf, find_program
 from codegem_jupyter.models.setup.discovery import Survey, providers_in_use, survey
 from codegem_jupyter.settings import Settings
+from codegem_jupyter.text import counted
 
 LEAST_CONTEXT = 16_384
+State = Literal["problem", "ok", "not in use"]  # in the order of listing
 
 
 @dataclass(frozen=True)
 class Finding:
     check: str
-    ok: bool
-    detail: str  # the cure, where it is not ok
+    state: State
+    detail: str  # with the cure, for a problem
 
 
 async def diagnose(settings: Settings) -> list[Finding]:
@@ -33,7 +36,7 @@ async def diagnose(settings: Settings) -> list[Finding]:
 
 async def _check_model(settings: Settings) -> AsyncIterator[Finding]:
     if not settings.model:
-        yield Finding("model", True, "None is set: the first prompt takes a local Gemma, or asks.")
+        yield Finding("model", "ok", "None is set: the first prompt takes a local Gemma, or asks.")
         return
     try:
         async with aclosing(open_model(settings)) as model:
@@ -42,18 +45,20 @@ async def _check_model(settings: Settings) -> AsyncIterator[Finding]:
                 return
             await model.start(_refuse_to_wait)
     except CodeGemError as error:
-        yield Finding("model", False, str(error))
+        yield Finding("model", "problem", str(error))
         return
     able = model.capabilities
     tools = "native tools" if able.tool_mode == "native" else f"tools as {able.tool_mode}"
     abilities = {tools: True, "thinking": able.thinking, "vision": able.vision}
     having = ", ".join(name for name, has in abilities.items() if has)
-    yield Finding("model", True, f"{model.name} {'is a recording' if model.scripted else f'has {having}'}.")
+    yield Finding("model", "ok", f"{model.name} {'is a recording' if model.scripted else f'has {having}'}.")
     if not model.scripted:
         roomy = able.context >= LEAST_CONTEXT
         cure = "" if roomy else " That is little: load the model with 32,768, and leave `context` unset."
         yield Finding(
-            "context", roomy, f"{able.context:,} tokens, {able.output:,} of them for a reply.{cure}"
+            "context",
+            "ok" if roomy else "problem",
+            f"{able.context:,} tokens, {able.output:,} of them for a reply.{cure}",
         )
 
 
@@ -64,23 +69,23 @@ def _refuse_to_wait(event: Event) -> None:
 
 def _check_weights(model: EmbeddedModel) -> Finding:
     if model.needs_download:
-        return Finding("model", True, f"{model.name} is downloaded on first use, or by `download`.")
+        return Finding("model", "ok", f"{model.name} is downloaded on first use, or by `download`.")
     check_gguf(model.path)
-    return Finding("model", True, f"{model.name} is at {model.path}.")
+    return Finding("model", "ok", f"{model.name} is at {model.path}.")
 
 
 def _check_provider(found: Survey, settings: Settings) -> Finding:
     provider = found.provider.name
     if found.error is None:
-        return Finding(provider, True, f"{len(found.rows)} chat model(s) at {found.address}.")
+        return Finding(provider, "ok", f"{counted(len(found.rows), 'chat model')} at {found.address}.")
     # Nobody runs every server, and other programs use these ports too.
     is_needed = provider == settings.provider or found.provider.hosted
-    return Finding(provider, not is_needed, str(found.error) if is_needed else f"Not in use. {found.error}")
+    return Finding(provider, "problem" if is_needed else "not in use", str(found.error))
 
 
 def _check_embedded(settings: Settings) -> Finding:
     try:
         program = find_program(settings)
     except CodeGemError as error:
-        return Finding("embedded", False, str(error))
-    return Finding("embedded", True, f"{program or 'xllamacpp'} can serve GGUF files.")
+        return Finding("embedded", "problem", str(error))
+    return Finding("embedded", "ok", f"{program or 'xllamacpp'} can serve GGUF files.")

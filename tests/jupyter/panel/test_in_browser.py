@@ -5,7 +5,8 @@ import sys
 
 import pytest
 from support.chat import ChatPanel, kernel_env
-from support.fake_server import sse
+from support.fake_openai import delta
+from support.fake_server import sse, whole
 from support.lab import eventually, expect
 from support.script import call, say
 
@@ -180,7 +181,7 @@ def test_fix_and_ask_send_the_cell(lab, model):
 def test_it_works_by_keyboard(lab, recording):
     (lab.folder / "sales.csv").touch()
     replay = recording({"@sales and\n@sales.csv": [call("bash", command="true"), "Both."]})
-    notebook = lab.open("sales = [1]", env={"CODEGEM_MODEL": replay})
+    notebook = lab.open("sales = [1]", env={"CODEGEM_MODEL": replay, "CODEGEM_MODE": "ask"})
     notebook.run(0)
     keyboard, chat = lab.page.keyboard, ChatPanel(lab.page)
     options = chat.node.get_by_role("option")
@@ -211,8 +212,9 @@ def test_it_works_by_keyboard(lab, recording):
 
     chat.ready().picker("Mode").focus()
     keyboard.press("Enter")
-    expect(options).to_have_count(3)
-    keyboard.press("ArrowUp")
+    expect(options).to_have_count(4)
+    keyboard.press("ArrowDown")
+    keyboard.press("ArrowDown")
     keyboard.press("Enter")
     expect(chat.picker("Mode")).to_have_text("read-only")
 
@@ -224,6 +226,7 @@ def test_a_new_user_is_led_to_a_model_and_can_change_conversations(lab, fake_gem
     chat.button("Choose a model").click()
     chat.node.get_by_role("option").filter(has_text=fake_gemini.model).click()
     expect(chat.picker("Model")).to_have_text(f"gemini/{fake_gemini.model}")
+    expect(chat.ready().picker("Model")).to_be_focused()
 
     chat.box.evaluate(PASTE_PICTURE)
     chat.button("Remove image").wait_for()
@@ -305,3 +308,66 @@ def test_inline_it_needs_no_extension_and_hears_clicks_while_a_cell_runs(plain_l
     expect(chat.button("Insert as cell")).to_have_count(0)
     expect(plain_lab.page.locator("#codegem-sidebar")).to_have_count(0)
     assert len(notebook.cells()) == 3
+
+    chat.box.press("a")
+    chat.box.press("Shift+Enter")
+    expect(chat.box).to_have_value("a\n")
+    notebook.restart()
+    expect(chat.node).to_contain_text("lost its kernel")
+
+
+def test_nothing_that_is_typed_or_clicked_is_lost(lab, model):
+    blocks = "```python\nfirst\n```\n```python\nsecond\n```\n"
+    model.play(whole({"error": {"message": "The template is broken."}}, 400))
+    model.play(call("edit", path="analysis.ipynb", old="df = 1", new="df = 3"))
+    model.play(sse(delta(content=f"$x^2$\n{blocks}"), then="hang"))
+    notebook = lab.open("df = 1\ndf_clean = 2", "1 / 0", env=kernel_env(model))
+    notebook.run(0, 1)
+    chat, keyboard = ChatPanel.docked(lab), lab.page.keyboard
+    chat.box.evaluate(PASTE_PICTURE)
+    chat.button("Remove image").wait_for()
+    keyboard.type("See @df")
+    expect(chat.node.get_by_role("option")).to_have_count(2)
+    keyboard.press("Enter")
+    expect(chat.log.locator(".cg-prompt")).to_have_text("See @df")
+    chat.button("Retry").wait_for()
+    keyboard.press("ArrowUp")
+    expect(chat.box).to_have_value("See @df")
+    chat.button("Send").dblclick()
+    expect(chat.log.locator("math msup")).to_be_visible()
+    assert model.requests[0]["messages"] == model.requests[1]["messages"]
+
+    chat.log.get_by_role("link", name="cell 1").click()
+    notebook.wait_for("panel.content.activeCellIndex === 0")
+    for button in chat.button("Insert as cell").all():
+        button.click()
+    notebook.wait_for("model.cells.length === 4")
+    assert notebook.sources()[1:3] == ["first", "second"]
+    chat.button("Stop").click()
+
+    chat.box.fill("Half typed")
+    notebook.save()
+    lab.reload()
+    notebook = lab.show("analysis.ipynb")
+    expect(ChatPanel.docked(lab).box).to_have_value("Half typed")
+    expect(notebook.cell(3).get_by_role("button", name="Fix with CodeGem")).to_be_visible()
+
+
+def test_a_cell_asks_with_buttons_and_keeps_its_code_once(lab, model):
+    cells = ("%load_ext codegem_jupyter", "%%codegem\nAdd", "%codegem keep", "1 / 0", "%codegem fix")
+    notebook = lab.open(*cells, env=kernel_env(model))
+    notebook.run(0, 3)
+    notebook.evaluate("model.deleteCell(3)")
+    notebook.run(3)
+    expect(notebook.output(3)).to_contain_text("nothing to fix")
+    for code in ("1 + 1", "1 + 2"):
+        model.play(call("python", code=code), "Added.")
+        notebook.start(1)
+        notebook.cell(1).get_by_role("button", name="Allow once").click()
+        notebook.finish()
+        notebook.run(2, 2)
+        assert notebook.sources()[3:] == [code, "%codegem fix"]
+    expect(notebook.output(1)).to_contain_text("Added.")
+    expect(notebook.output(1)).not_to_contain_text("Allow")
+    assert "Allow" not in json.dumps(notebook.cells())
+    assert len(notebook.cells()[1]["outputs"]) == 1

@@ -1,3 +1,4 @@
+import { Drafts } from "./drafts.js";
 import { h, iconButton } from "./elements.js";
 
 const WORD_TO_COMPLETE = /^\/\w*$|(?<![\w@])@[\w./~+-]*$/;
@@ -6,9 +7,7 @@ const MOST_BYTES = 8_000_000; // of one message; Jupyter's server drops a connec
 
 /** The prompt being written, with its images and the cell that it is about. */
 export class Composer {
-  #images = [];
-  #cell;
-  #last = "";
+  #drafts = new Drafts();
 
   constructor(menu, submit, alert) {
     Object.assign(this, { menu, submit, alert });
@@ -37,41 +36,50 @@ export class Composer {
     this.#onInput();
   }
 
+  restore(notebook) {
+    if (this.#drafts.open(notebook)) this.#showDraft();
+  }
+
   askAbout(cell) {
-    this.#cell = cell;
-    this.#showChips();
+    this.#drafts.change({ cell });
+    this.#showDraft();
     this.focus();
   }
 
   send() {
     const typed = this.text.value.trim();
-    const cell = typed.startsWith("/") ? undefined : this.#cell;
+    const cell = typed.startsWith("/") ? undefined : this.#drafts.current.cell;
     const text = cell ? `About ${cell.label.toLowerCase()}: ${typed}` : typed;
-    const action = { kind: "send", text, images: this.#images, cell: cell?.id };
+    const action = { kind: "send", text, images: this.#drafts.current.images, cell: cell?.id };
     if (new Blob([JSON.stringify(action)]).size > MOST_BYTES) {
       this.alert("The message is larger than 8 MB. Remove an image, or attach long text as a file with @.");
     } else if (typed && this.submit(action)) {
-      [this.#last, this.#images, this.#cell] = [typed, [], undefined];
-      this.#showChips();
+      this.#drafts.markSent();
+      this.#showDraft();
       this.write("");
     }
   }
 
   #onKey(event) {
     if (event.isComposing || this.menu.takes(event)) return;
-    if (event.key === "Enter" && !event.shiftKey) {
+    const { value, selectionStart, selectionEnd } = this.text;
+    const isOnFirstLine = !value.slice(0, selectionStart).includes("\n");
+    const isOnLastLine = !value.slice(selectionEnd).includes("\n");
+    const step = { ArrowUp: isOnFirstLine && -1, ArrowDown: isOnLastLine && 1 }[event.key];
+    if (event.key === "Enter") {
+      // In a cell's output, the notebook would take Shift+Enter away from the box.
       event.preventDefault();
-      this.send();
-    } else if (event.key === "ArrowUp" && !this.text.value) {
+      event.shiftKey ? document.execCommand("insertLineBreak") : this.send();
+    } else if (step && !event.shiftKey && this.#drafts.step(step)) {
       event.preventDefault();
-      this.write(this.#last);
+      this.#showDraft();
     }
   }
 
   #onInput() {
     const { text, menu } = this;
-    text.style.height = "auto";
-    text.style.height = text.value ? `${text.scrollHeight}px` : "";
+    this.#drafts.change({ typed: text.value });
+    this.#fitText();
     const end = text.selectionStart;
     const word = text.value.slice(0, end).match(WORD_TO_COMPLETE)?.[0];
     if (!word) return menu.close();
@@ -93,28 +101,37 @@ export class Composer {
   async #attach(files) {
     for (const file of files) {
       try {
-        this.#images.push(await encoded(file));
+        const image = await encoded(file);
+        this.#drafts.change({ images: [...this.#drafts.current.images, image] });
       } catch {
         this.alert(`${file.name} is not an image that this browser can read. Attach other files with @.`);
       }
     }
-    this.#showChips();
+    this.#showDraft();
   }
 
-  #showChips() {
-    const images = this.#images.map(({ media_type, data }, at) => {
-      const picture = h("img", { src: `data:${media_type};base64,${data}`, alt: "Attached image" });
-      return this.#chip(picture, "image", () => this.#images.splice(at, 1));
+  #fitText() {
+    const { text } = this;
+    text.style.height = "auto";
+    text.style.height = text.value && text.scrollHeight ? `${text.scrollHeight}px` : "";
+  }
+
+  #showDraft() {
+    const { typed, images, cell } = this.#drafts.current;
+    const pictures = images.map((image) => {
+      const picture = h("img", { src: `data:${image.media_type};base64,${image.data}`, alt: "Attached image" });
+      return this.#chip(picture, "image", { images: images.filter((other) => other !== image) });
     });
-    const label = this.#cell?.label;
-    const cells = label ? [this.#chip(label, label, () => (this.#cell = undefined))] : [];
-    this.chips.replaceChildren(...cells, ...images);
+    const cells = cell ? [this.#chip(cell.label, cell.label, { cell: undefined })] : [];
+    this.chips.replaceChildren(...cells, ...pictures);
+    if (this.text.value !== typed) this.text.value = typed;
+    this.#fitText();
   }
 
-  #chip(content, name, forget) {
+  #chip(content, name, without) {
     const remove = () => {
-      forget();
-      this.#showChips();
+      this.#drafts.change(without);
+      this.#showDraft();
       this.focus();
     };
     return h("span.cg-chip", {}, content, iconButton("close", `Remove ${name}`, remove));

@@ -11,6 +11,7 @@ const ICONS = {
   copy: "M9 9h11v11H9zM5 15H4V4h11v1",
   done: "m5 12 5 5 9-10",
   insert: "M4 4h16v6H4zm8 10v7m-3.5-3.5h7",
+  retry: "M20 5v5h-5M19.5 10A8 8 0 1 0 20 13",
   undo: "M9 14 4 9l5-5M4 9h10a5.5 5.5 0 0 1 0 11h-3",
 };
 
@@ -31,4 +32,21 @@ export function icon(name) {
 
 export function iconButton(name, label, onclick) {
   return h("button.cg-icon-button", { title: label, ariaLabel: label, onclick }, icon(name));
+}
+
+/** Make `shown` hold what `fresh` holds. What is alike stays, and so keeps its focus, folding and clicks. */
+export function morph(shown, fresh) {
+  const [old, wanted] = [[...shown.childNodes], [...fresh.childNodes]];
+  wanted.forEach((node, at) => {
+    if (!old[at]) shown.append(node);
+    else if (isSameShell(old[at], node)) morph(old[at], node);
+    else old[at].replaceWith(node);
+  });
+  old.slice(wanted.length).forEach((node) => node.remove());
+}
+
+function isSameShell(one, other) {
+  const [a, b] = [one.cloneNode(), other.cloneNode()];
+  a.removeAttribute?.("open");
+  return a.isEqualNode(b);
 }

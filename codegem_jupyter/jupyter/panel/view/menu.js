@@ -62,7 +62,7 @@ export class Menu {
   }
 
   #list(items) {
-    const current = items.findIndex((item) => item.current);
+    const current = items.findIndex((item) => item.current || item.text?.trim() === this.topic);
     this.#items = items;
     this.node.replaceChildren(...items.map((item, at) => this.#option(item, at)));
     this.node.hidden = !items.length;
@@ -110,6 +110,7 @@ export function picker(topic, label, menu) {
   });
   button.append(h("span.cg-label"), icon("open"));
   button.onclick = () => {
+    if (button.ariaDisabled === "true") return; // `disabled` would drop the focus
     button.focus(); // Safari does not
     menu.owner === button
       ? menu.close()

@@ -6,6 +6,7 @@ import { Feed } from "./feed.js";
 import { Menu, picker } from "./menu.js";
 
 const SUGGESTIONS = ["Explain this notebook", "Find mistakes in my analysis", "Summarise and plot @"];
+const DEAD = "This panel lost its kernel. Run its cell again to go on with the conversation.";
 
 function welcome(composer, chooseModel) {
   const suggestion = (text) =>
@@ -49,8 +50,10 @@ class Panel {
   constructor(model) {
     this.id = `cg-${Math.random().toString(36).slice(2)}`;
     const send = (this.send = (action) => {
+      if (action.kind === "write") return this.composer.write(action.text);
       if (action.kind !== "menu" && action.kind !== "history") this.#alert("");
-      if (action.kind === "command" || action.kind === "undo") this.feed.follow();
+      if (action.kind === "retry") this.composer.focus(); // its button is about to go
+      if (action.kind === "command" || action.kind === "retry") this.feed.follow();
       model.send({ ...action, view: this.id });
     });
     this.feed = new Feed(send);
@@ -63,6 +66,7 @@ class Panel {
     this.composer.text.addEventListener("focus", () => send({ kind: "typing" }));
     this.node = this.#layout();
     model.on("msg:custom", (update) => (update.view ?? this.id) === this.id && this.#receive(update));
+    model.on("comm_live_update", () => this.#die()); // an inline panel's kernel has restarted
     this.feed.load();
   }
 
@@ -76,7 +80,9 @@ class Panel {
     this.alert = h("div.cg-alert", { role: "alert" });
     this.newButton = iconButton("add", "New conversation", () => this.#startAnew());
     this.sendButton = iconButton("send", "Send", () => composer.send());
-    this.stopButton = iconButton("stop", "Stop", () => this.#stop());
+    // Stop takes the place of Send, and so gets the second half of a double click.
+    this.stopButton = iconButton("stop", "Stop", ({ detail }) => detail > 1 || this.#stop());
+    this.allowed = h("div.cg-chips.cg-allowed", { role: "group", ariaLabel: "What you have allowed" });
     this.stopButton.hidden = true;
     feed.node.append(welcome(composer, () => this.model.click()));
     const submit = h("span.cg-submit", {}, this.sendButton, this.stopButton);
@@ -88,6 +94,7 @@ class Panel {
       feed.node,
       this.problem,
       this.alert,
+      this.allowed,
       h("div.cg-composer.cg-anchor", {}, composer.chips, composer.text, controls),
     );
   }
@@ -132,6 +139,13 @@ class Panel {
     this.composer.focus();
   }
 
+  #die() {
+    this.problem.textContent = DEAD;
+    this.node.classList.add("cg-dead");
+    this.composer.text.readOnly = true;
+    this.node.querySelectorAll(".cg-controls, header, .cg-feed button").forEach((it) => (it.inert = true));
+  }
+
   #stop() {
     this.send({ kind: "stop" });
     this.composer.focus();
@@ -142,6 +156,7 @@ class Panel {
   }
 
   #submit(action) {
+    if (this.composer.text.readOnly) return false;
     if (this.#working) {
       this.#alert("CodeGem is still working. Wait for it, or stop it.");
       return false;
@@ -162,9 +177,19 @@ class Panel {
     this.sendButton.hidden = status.working;
     this.stopButton.hidden = !status.working;
     for (const control of [this.title, this.model, this.mode, this.newButton])
-      control.disabled = status.working;
+      control.ariaDisabled = String(Boolean(status.working));
+    this.allowed.replaceChildren(...(status.allowed ?? []).map((grant) => this.#grantChip(grant)));
+    if (status.notebook) this.composer.restore(status.notebook);
     this.node.classList.toggle("cg-no-model", !status.model);
     this.node.classList.toggle("cg-linked", Boolean(status.linked));
+  }
+
+  #grantChip({ name, label }) {
+    const revoke = () => {
+      this.send({ kind: "revoke", name });
+      this.composer.focus();
+    };
+    return h("span.cg-chip", {}, label, iconButton("close", `Take back: ${label}`, revoke));
   }
 
   #alert(text) {
