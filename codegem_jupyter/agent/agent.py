@@ -178,7 +178,8 @@ class Agent:
         undo = self._context(turn.record.id).undo
         report = await (undo.redo() if again else undo.undo())
         done, outcome = "brought back" if again else "undid", captions.undone(report, self.root)
-        self.conversation.add(turn.record, "undo", text=f"{'Redone' if again else 'Undone'}. {outcome}")
+        heading = ("Redone. " if again else "Undone. ") if report.restored else ""
+        self.conversation.add(turn.record, "undo", text=heading + outcome or "Nothing was left to change.")
         self.conversation.add_news(
             f"The user {done} your changes for {one_line(turn.prompt, 80)!r}. {outcome}"
         )

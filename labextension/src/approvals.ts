@@ -10,7 +10,8 @@ const MENU = /^(\[\w\] .+?  )+>\s*$/;
 export function offerButtons(): void {
   const watched = new WeakSet<CodeCell>();
   NotebookActions.executionScheduled.connect((_, { cell }) => {
-    if (cell instanceof CodeCell && /%codegem\b/.test(cell.model.sharedModel.getSource()) && !watched.has(cell)) {
+    const mayAsk = cell.model.sharedModel.getSource().includes('%codegem');
+    if (mayAsk && cell instanceof CodeCell && !watched.has(cell)) {
       watched.add(cell);
       cell.outputArea.inputRequested.connect((_, question) => addButtons(question, cell));
     }

@@ -7,10 +7,12 @@ import { NotebookPanel } from '@jupyterlab/notebook';
 export function linkPlaces(chat: HTMLElement, notebook: () => NotebookPanel | null): () => void {
   const renumber = () => {
     const panel = notebook();
-    chat.querySelectorAll<HTMLElement>('.cg-cell').forEach(name => panel && number(name, indexOf(name, panel)));
+    const names = chat.querySelectorAll<HTMLElement>('.cg-cell');
+    names.forEach(name => panel && number(name, indexOf(name, panel)));
   };
   const follow = (event: Event) => {
-    const [place, panel] = [(event.target as Element).closest<HTMLElement>('.cg-cell, a.cg-file'), notebook()];
+    const place = (event.target as Element).closest<HTMLElement>('.cg-cell, a.cg-file');
+    const panel = notebook();
     if (place && panel) {
       event.preventDefault();
       place.matches('a') ? openFile(place, panel) : void showCell(indexOf(place, panel), panel);
@@ -28,7 +30,8 @@ export function linkPlaces(chat: HTMLElement, notebook: () => NotebookPanel | nu
 
 /** A copy of a notebook has the same ids, so the name counts too. */
 function indexOf({ dataset }: HTMLElement, { content, context }: NotebookPanel): number {
-  const isHere = !dataset.notebook || PathExt.basename(dataset.notebook) === PathExt.basename(context.localPath);
+  const name = PathExt.basename(context.localPath);
+  const isHere = !dataset.notebook || PathExt.basename(dataset.notebook) === name;
   return isHere ? content.widgets.findIndex(cell => cell.model.id === dataset.cell) : -1;
 }
 

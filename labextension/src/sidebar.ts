@@ -183,11 +183,12 @@ export class Sidebar extends Panel {
   private viewOf(notebook: NotebookPanel): ChatView {
     const link = this.linkOf(notebook);
     if (!this.views.has(link)) {
-      const view = new ChatView(link, () => (this.notebook?.context === notebook.context ? this.notebook : null));
-      notebook.context.model.cells.changed.connect(view.renumber, view);
+      const { context } = notebook;
+      const view = new ChatView(link, () => (this.notebook?.context === context ? this.notebook : null));
+      context.model.cells.changed.connect(view.renumber, view);
       this.views.set(link, view);
       this.addWidget(view);
-      notebook.context.disposed.connect(() => {
+      context.disposed.connect(() => {
         this.views.delete(link);
         view.dispose();
       });

@@ -217,18 +217,25 @@ class Call(Block):
         ]
         style = "cursor:pointer;white-space:nowrap;overflow:hidden;text-overflow:ellipsis"
         summary = tag("summary", " ".join(line), style)
-        inside = self._arguments() + (markup.code(captions.output(self.result)) if self.result else "")
+        output = markup.code(captions.output(self.result)) if self.result else ""
+        inside = self._arguments() + re.sub(r"\bCell \[([\w-]+)\]", lambda it: markup.cell(it[1]), output)
         return tag("details", summary + inside, "margin:2px 0", "cg-call") + self._exhibits()
 
+    @property
+    def _cells(self) -> list[str]:
+        """The ids of those that it runs."""
+        return (
+            re.findall(r"[\w-]+", str(self.call.arguments.get("cell", ""))) if self.call.name == "run" else []
+        )
+
     def _subject(self) -> str:
-        cells = self.call.name == "run" and re.findall(r"[\w-]+", str(self.call.arguments.get("cell", "")))
-        return ", ".join(map(markup.cell, cells)) if cells else escape(captions.subject(self.call))
+        return ", ".join(map(markup.cell, self._cells)) or escape(captions.subject(self.call))
 
     def _arguments(self) -> str:
         tool = traits(self.call.name)
         if tool.language and isinstance(source := self.call.arguments.get(tool.subject), str):
             return markup.code(source, tool.language)
-        if self.result and self.result.diff:
+        if (self.result and self.result.diff) or self._cells:
             return ""
         return markup.code(json.dumps(self.call.arguments, ensure_ascii=False), "json")
 

@@ -71,9 +71,8 @@ def code(source: str, language: str = "", *, scrolls: bool = True, is_offered: b
 
 def cell(cell_id: str, notebook: str = "") -> str:
     """No editor shows ids. The panel puts the cell's number here, and makes it a link."""
-    return (
-        f'<span class="cg-cell" data-cell="{escape(cell_id)}" data-notebook="{escape(notebook)}">cell</span>'
-    )
+    place = f'data-cell="{escape(cell_id)}" data-notebook="{escape(notebook)}"'
+    return f'<span class="cg-cell" {place}>a cell</span>'
 
 
 def diff(text: str) -> str:

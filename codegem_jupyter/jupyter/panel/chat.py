@@ -16,7 +16,7 @@ from codegem_jupyter.jupyter.commands import execute
 from codegem_jupyter.jupyter.panel import actions
 from codegem_jupyter.jupyter.panel.entry import Entry
 from codegem_jupyter.jupyter.panel.feed import Feed
-from codegem_jupyter.jupyter.panel.status import Status
+from codegem_jupyter.jupyter.panel.status import Status, carried_model
 from codegem_jupyter.jupyter.panel.task import PanelTask
 from codegem_jupyter.jupyter.standby import warm_soon
 from codegem_jupyter.jupyter.state import KernelState
@@ -92,7 +92,7 @@ class Chat:
                 await self._run_typed(entry.prompt, entry.images, entry.cell)
             case {"kind": "command", "name": name, "argument": argument}:
                 await self._run_command(actions.command(name, argument))
-            case {"kind": "undo", "entry": entry_id}:
+            case {"kind": "undo", "entry": entry_id} if self._entry(entry_id).undoable:
                 await self._undo(self._entry(entry_id))
             case {"kind": "new"}:
                 state.pool.switch()
@@ -116,7 +116,7 @@ class Chat:
         async def parse() -> CommandLine:
             typed = await actions.parsed(self._state, text, images, cell)
             entry.may_retry = typed.command.name in ("run", "fix")
-            if entry.may_retry and (model := self._status.carried_model()):
+            if entry.may_retry and (model := carried_model(self._state.pool)):
                 set_model(self._state.pool.config, model)
             return typed
 

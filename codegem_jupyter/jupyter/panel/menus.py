@@ -5,6 +5,7 @@ from codegem_jupyter.agent.context.skills import find_skills
 from codegem_jupyter.agent.user import User
 from codegem_jupyter.commands import conversations
 from codegem_jupyter.commands.table import Front, commands_in
+from codegem_jupyter.jupyter.panel.status import carried_model
 from codegem_jupyter.jupyter.shell.completion import mentions
 from codegem_jupyter.jupyter.state import KernelState
 from codegem_jupyter.messages import JSONObject
@@ -27,7 +28,7 @@ async def menu(topic: str, state: KernelState, user: User) -> list[JSONObject]:
 
 
 async def _models(state: KernelState) -> list[JSONObject]:
-    current = state.pool.model
+    current = carried_model(state.pool) or state.pool.model
     found = [
         _choice(row.model, row.location, _command("use", row.model), row.model == current)
         for row in await list_models(state.pool.settings())

@@ -2,11 +2,18 @@
 
 from codegem_jupyter.agent import Agent
 from codegem_jupyter.agent.approvals import in_force
+from codegem_jupyter.agent.pool import AgentPool
 from codegem_jupyter.agent.turn import Turn
 from codegem_jupyter.jupyter.state import KernelState
 from codegem_jupyter.messages import JSONObject
 from codegem_jupyter.sessions.turn_record import TurnRecord
 from codegem_jupyter.text import one_line
+
+
+def carried_model(pool: AgentPool) -> str:
+    """That of the conversation in sight, if it has outlived a restart and the default is another."""
+    conversation = pool.current.conversation
+    return "" if "model" in pool.config or conversation.accepts(pool.model) else conversation.model
 
 
 class Status:
@@ -23,13 +30,13 @@ class Status:
         if agent.conversation.head is not self._head:
             self._take_stock(agent)
         turns = self._turns
-        last_reply = next((turn.replies[-1] for turn in reversed(turns) if turn.replies), None)
+        sizes = (reply.context_tokens for turn in reversed(turns) for reply in reversed(turn.replies))
         costs = [*self._earlier_costs.values(), *(turn.cost for turn in turns[-1:])]
         return {
             "title": one_line(agent.conversation.title, 80),
-            "model": self.carried_model() or self._state.pool.model,
+            "model": carried_model(self._state.pool) or self._state.pool.model,
             "mode": in_force(self._state.pool.settings().mode, self._state.pool.root)[0],
-            "tokens": last_reply.context_tokens if last_reply else 0,
+            "tokens": next(filter(None, sizes), 0),  # a reply that was cut short has no count
             "window": agent.window_tokens,
             "cost": None if None in costs else sum(filter(None, costs)),
             "allowed": [
@@ -39,12 +46,6 @@ class Status:
             "notebook": str(self._state.editor.running),
             "linked": self._state.editor.link is not None,
         }
-
-    def carried_model(self) -> str:
-        """That of the conversation in sight, if it has outlived a restart and the default is another."""
-        pool = self._state.pool
-        conversation = pool.current.conversation
-        return "" if "model" in pool.config or conversation.accepts(pool.model) else conversation.model
 
     def _take_stock(self, agent: Agent) -> None:
         self._head, self._turns = agent.conversation.head, agent.turns

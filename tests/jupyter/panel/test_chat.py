@@ -189,6 +189,7 @@ def test_a_reopened_conversation_shows_what_the_live_one_did(view, fake_openai):
     eventually(lambda: "Half an answer" in view.last()["pending"])
     view.do("stop")
     turn.result()
+    assert view.status()["tokens"]
     fake_openai.play(call("bash", command="true"), "As you wish.")
     turn = view.start("send", text="This is denied")
     view.answer("Deny")

@@ -119,7 +119,8 @@ export class Composer {
   #showDraft() {
     const { typed, images, cell } = this.#drafts.current;
     const pictures = images.map((image) => {
-      const picture = h("img", { src: `data:${image.media_type};base64,${image.data}`, alt: "Attached image" });
+      const src = `data:${image.media_type};base64,${image.data}`;
+      const picture = h("img", { src, alt: "Attached image" });
       return this.#chip(picture, "image", { images: images.filter((other) => other !== image) });
     });
     const cells = cell ? [this.#chip(cell.label, cell.label, { cell: undefined })] : [];

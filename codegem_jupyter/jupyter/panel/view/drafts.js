@@ -1,7 +1,7 @@
 const MOST_SENT = 50;
 const EMPTY = { typed: "", images: [], cell: undefined };
 
-/** The prompt being written and those that were sent. They outlast a reload of the tab, but for their images. */
+/** The prompt being written and those that were sent. All but their images outlast a reload. */
 export class Drafts {
   current = EMPTY;
   #sent = [];
@@ -16,7 +16,7 @@ export class Drafts {
     this.#sent.unshift(...sent);
     this.#at += sent.length;
     if (!current?.typed || this.current.typed) return false;
-    this.current = current;
+    this.current = { ...current, cell: this.current.cell ?? current.cell };
     return true;
   }
 

@@ -1,5 +1,7 @@
 import { h, icon, iconButton, morph } from "./elements.js";
 
+const COMMAND = /^\/\w+(?!\S)/;
+
 /** One prompt or command, and what came of it. */
 export class Entry {
   #blocks = 0;
@@ -14,7 +16,7 @@ export class Entry {
     this.ending = h("div.cg-ending");
     this.undone = h("div.cg-undone");
     const retry = () => send({ kind: "retry", entry: data.id });
-    this.retry = h("button.cg-button.cg-retry", { title: "Send this again", onclick: retry }, icon("retry"), "Retry");
+    this.retry = h("button.cg-retry", { title: "Send this again", onclick: retry }, icon("retry"), "Retry");
     const undo = () => send({ kind: "undo", entry: data.id });
     this.undo = h(
       "button.cg-undo",
@@ -35,6 +37,7 @@ export class Entry {
       this.undone,
       h("div.cg-actions", {}, this.retry, this.undo),
     );
+    this.node.classList.toggle("cg-command", COMMAND.test(data.prompt));
     this.update(data);
   }
 
@@ -104,7 +107,9 @@ export class Entry {
 /** The prompt with its `@names` and its command in bold, and the cell that it is about as a link. */
 function marked({ prompt, cell }) {
   const bold = (text) =>
-    text.split(/((?<![\w@])@[\w./~+-]*\w|^\/\w+(?!\S))/).map((part, at) => (at % 2 ? h("b", {}, part) : part));
+    text
+      .split(/((?<![\w@])@[\w./~+-]*\w|^\/\w+(?!\S))/)
+      .map((part, at) => (at % 2 ? h("b", {}, part) : part));
   const [, before, name, after] = (cell && prompt.match(/^(.*?)(cell \d+)(.*)$/s)) || [];
   if (!name) return bold(prompt);
   const link = h("span.cg-cell", {}, name);
