@@ -3,6 +3,9 @@ from pathlib import Path
 
 import pytest
 
+from codegem_jupyter.retrieval.encoders.process import hub_timeout
+
+os.environ.update(hub_timeout())
 pytest.register_assert_rewrite("support")
 pytest_plugins = [
     f"support.{module.stem}" for module in sorted(Path(__file__).parent.glob("support/[a-z]*.py"))

@@ -79,8 +79,13 @@ class ProcessEncoder(Encoder):
     def _start(self) -> Process:
         command = [sys.executable, "-P", "-m", f"{__package__}.worker", self.model, self._device]
         folder = make_private(data_folder())  # in the project, a folder could pose as the model
-        worker = Process(
-            [*command, str(self.dimensions)], folder, WORKER_VARIABLES | child_environment(), stdin=PIPE
-        )
+        environment = WORKER_VARIABLES | child_environment() | hub_timeout()
+        worker = Process([*command, str(self.dimensions)], folder, environment, stdin=PIPE)
         self._requests, self._replies = TextIOWrapper(worker.stdin), TextIOWrapper(worker.stdout)
         return worker
+
+
+def hub_timeout() -> dict[str, str]:
+    """Those behind a mirror set this to decades, which overflows the timer of the Hub's client."""
+    seconds = int(os.environ.get("HF_HUB_ETAG_TIMEOUT", 10))
+    return {"HF_HUB_ETAG_TIMEOUT": str(min(seconds, 86_400))}
