@@ -4,7 +4,7 @@ import json
 import sys
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -12,6 +12,8 @@ from statistics import median
 from benchmarks.agent_fronts import PROMPT, Stage, staged
 from benchmarks.agent_server import Call
 from benchmarks.rows import Row, at_most, faster
+from codegem_jupyter.processes.sandbox.bubblewrap import Bubblewrap
+from codegem_jupyter.processes.sandbox.selfcheck import availability
 
 Front = Callable[[], object]
 LOAD = """
@@ -28,9 +30,10 @@ class Size:
     steps: int = 40
     long_turn: int = 500
     frame_megabytes: int = 1000
+    project_files: int = 10_000
 
 
-SMALL = Size(repeats=1, steps=5, long_turn=30, frame_megabytes=20)
+SMALL = Size(repeats=1, steps=5, long_turn=30, frame_megabytes=20, project_files=50)
 
 
 def step_seconds(
@@ -71,6 +74,29 @@ def step_rows(stage: Stage, size: Size, original: Path | None = None) -> Iterato
                 -size.steps // 2 :
             ]
             yield Row(f"… at step {size.long_turn}", median(late) * 1000, None, "ms")
+
+
+def sandbox_rows(size: Size) -> Iterator[Row]:
+    """Each command changes a file, so that an undo record is written. The project's 20 GB are sparse."""
+    calls: list[Call] = [("bash", {"command": f"echo {n} ok | tee out.txt"}) for n in range(size.steps // 2)]
+    if availability(Path.cwd()).back_end is not Bubblewrap:
+        return
+    for count, ceiling in ((size.project_files, 50), (10 * size.project_files, 500)):
+        with staged() as stage:
+            for number in range(count):
+                (folder := stage.project / f"part{number // 50}").mkdir(exist_ok=True)
+                with (folder / f"f{number}.py").open("w") as file:
+                    file.truncate(2 * 10**9 if number < 10 else 200)
+            time.sleep(0.2)  # a folder that has only just changed is listed anew each time
+            confined = replace(stage, environment={**stage.environment, "CODEGEM_MODE": "sandbox"})
+            seconds = step_seconds(confined, confined.terminal, calls, " ok")
+            yield at_most(
+                f"A `bash` step in the sandbox, {count:,} files", median(seconds) * 1000, None, "ms", ceiling
+            )
+            yield Row("… the first", seconds[0] * 1000, None, "ms")
+            yield Row(
+                "… unconfined", median(step_seconds(stage, stage.terminal, calls, " ok")) * 1000, None, "ms"
+            )
 
 
 def start_rows(stage: Stage, size: Size, original: Path | None = None) -> Iterator[Row]:
@@ -178,3 +204,4 @@ def measure(
         yield from step_rows(stage, size, original)
         yield from frame_rows(stage, size)
         yield from interrupt_rows(stage, size, jupyter_ai)
+    yield from sandbox_rows(size)

@@ -13,8 +13,7 @@ class Row(NamedTuple):
 
 
 def faster(work: str, ours: float, peer: float | None, unit: str, times: float) -> Row:
-    target = f"{times:g}× faster" if times > 1 else "level"
-    return Row(work, ours, peer, unit, target, None if peer is None else peer >= times * ours)
+    return Row(work, ours, peer, unit, f"{times:g}× faster", None if peer is None else peer >= times * ours)
 
 
 def at_most(work: str, ours: float, peer: float | None, unit: str, limit: float) -> Row:

@@ -177,6 +177,8 @@ class Agent:
             raise CodeGemError(f"There is nothing to {'redo' if again else 'undo'}.")
         undo = self._context(turn.record.id).undo
         report = await (undo.redo() if again else undo.undo())
+        if not (again or turn.record.seconds):  # its process died, and so logged no end
+            report.unrecorded.append("It was cut off, so what its last command changed may have no record.")
         done, outcome = "brought back" if again else "undid", captions.undone(report, self.root)
         self.conversation.add_news(
             f"The user {done} your changes for {one_line(turn.prompt, 80)!r}. {outcome}"

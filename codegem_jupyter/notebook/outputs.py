@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from codegem_jupyter.messages import JSONObject
 
-_TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+# With Pygments 3, IPython spells some of a traceback's colours with a caret.
+_TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|\^\[\[[0-9;]+m")
 _LIBRARY = re.compile(r"-packages|[/\\][lL]ib[/\\]|<frozen|\.pyx|\.pxi")
 MOST_FRAMES = 5
 

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from support.children import is_alive, pids_in, until
 from support.fake_server import whole
-from support.needs import need_module
+from support.needs import need_module, need_sandbox
 from support.own_task import PROMPT, write_all
 from support.script import call, write_recording
 from support.watcher import Watcher
@@ -54,7 +54,7 @@ def test_each_run_has_a_fresh_copy_and_leaves_nothing_behind(fake_gemini, own_ta
 def test_resume_recalls_the_marker_in_a_new_process_and_from_no_file(fake_openai):
     fake_openai.play(call("bash", command="echo heron-4172 > marker.txt; echo parent=$PPID"), "Noted.")
     fake_openai.play(call("bash", command="ls; echo parent=$PPID"), "It is in the file.")
-    [run] = run_on(fake_openai, "resume").itertuples()
+    [run] = run_on(fake_openai, "resume", mode="auto").itertuples()
     messages = fake_openai.requests[-1]["messages"]
     first, second = (message["content"] for message in messages if message["role"] == "tool")
     assert "heron-4172" in messages[1]["content"]
@@ -71,6 +71,13 @@ def test_a_tasks_kernel_is_described_to_the_model_and_a_broken_one_voids_the_run
     assert "ZeroDivisionError" in run.error
 
 
+def test_a_run_cannot_read_its_tasks_own_folder(fake_openai, own_task):
+    need_sandbox()
+    fake_openai.play(call("bash", command=f"cat {own_task}/task.toml"), "No luck.")
+    run_on(fake_openai, own_task)
+    assert "No such file" in fake_openai.requests[-1]["messages"][-1]["content"]
+
+
 def test_the_time_limit_fails_a_run(recording, own_task):
     model = recording({PROMPT: [FIX, call("bash", command="sleep 600"), "Done."]})
     [run] = bench.run(model, own_task, seconds=0.5).itertuples()
@@ -82,7 +89,7 @@ async def test_stopping_ends_the_run_and_keeps_what_had_finished(recording, own_
     pids, results = tmp_path / "pids", tmp_path / "runs.jsonl"
     stuck = recording({PROMPT: [call("bash", command=f"echo $$ $PPID > {pids}; sleep 600")]})
     work = asyncio.create_task(
-        run_all(plan(["scripted", stuck], own_task, 1, 600, {}), Watcher(), None, results)
+        run_all(plan(["scripted", stuck], own_task, 1, 600, {"mode": "auto"}), Watcher(), None, results)
     )
     processes = await pids_in(pids, 1)
     work.cancel()
@@ -133,8 +140,8 @@ def test_a_dask_cluster_runs_them_anew_each_time(own_task, project):
     mark = call("bash", command=f"echo >> {project / 'marks'}")
     write_recording(project / "mine.json", {PROMPT: [mark, "Done."]})
     with Client(n_workers=2, threads_per_worker=1, dashboard_address=None, host="127.0.0.1") as client:
-        runs = bench.run(["scripted", "replay/mine.json"], own_task, 2, client.get_executor())
-        bench.run("replay/mine.json", own_task, 1, client.get_executor())
+        runs = bench.run(["scripted", "replay/mine.json"], own_task, 2, client.get_executor(), mode="auto")
+        bench.run("replay/mine.json", own_task, 1, client.get_executor(), mode="auto")
         with pytest.raises(CodeGemError, match="get_executor"):
             bench.run("scripted", own_task, 1, client)
     assert list(runs["passed"]) == [True, True, False, False]
@@ -166,7 +173,7 @@ def test_a_task_that_passes_untouched_is_refused(own_task):
         ({"repeats": 0}, "at least 1"),
         ({"repeats": 10**9}, "100,000 is the most"),
         ({"seconds": float("nan")}, "above 0"),
-        ({"mode": "read-only"}, "only in mode auto"),
+        ({"mode": "read-only"}, "sandbox or auto"),
         ({"max_step": 3}, "Did you mean 'max_steps'"),
         ({"models": ["gemini", "vllm/x"], "base_url": "http://model.invalid"}, "several providers"),
         ({"results": "."}, "is not a file"),

@@ -1,6 +1,7 @@
 """The magics in real JupyterLab. The replies are scripted; the tools are real."""
 
 import pytest
+from support.needs import need_sandbox
 from support.script import call
 
 pytestmark = pytest.mark.xdist_group("lab")
@@ -15,6 +16,7 @@ def env(fake_openai):
 def test_an_analysis_from_csv_to_run_all_without_the_extension(plain_lab, fake_openai, env):
     from playwright.sync_api import expect
 
+    need_sandbox()
     (plain_lab.folder / "sales.csv").write_text("region,units\nNorth,3\nSouth,5\n")
     (plain_lab.folder / "stats.py").write_text("def total(df):\n    return df['unit'].sum()\n")
     notebook = plain_lab.open(
@@ -27,10 +29,7 @@ def test_an_analysis_from_csv_to_run_all_without_the_extension(plain_lab, fake_o
         env=env,
     )
     fake_openai.play(call("python", code=PLOT), "South costs $5 and North $6.")
-    notebook.run(0)
-    notebook.start(1)
-    notebook.answer("y")
-    notebook.finish()
+    notebook.run(0, 1)
     expect(notebook.output(1).locator("img")).to_be_visible()
     expect(notebook.output(1)).to_contain_text("South costs $5 and North $6.")
 
@@ -39,17 +38,14 @@ def test_an_analysis_from_csv_to_run_all_without_the_extension(plain_lab, fake_o
     assert (notebook.sources()[3], notebook.cells()[3]["execution_count"]) == (PLOT, None)
 
     fake_openai.play(call("edit", path="stats.py", old="'unit'", new="'units'"), "The column is `units`.")
-    notebook.run(4)
-    notebook.start(5)
-    notebook.answer("y")  # to the check
-    notebook.finish()
+    notebook.run(4, 5)
     expect(notebook.output(5)).to_contain_text("the cell ran without error")
     notebook.run(6, 4)
     expect(notebook.output(4)).to_contain_text("8")
 
     notebook.restart_and_run_all()
-    for index in (1, 5):
-        expect(notebook.output(index)).to_contain_text("not recomputed")
+    expect(notebook.output(1)).to_contain_text("not recomputed")
+    expect(notebook.output(5)).to_contain_text("not repeated")
     expect(notebook.output(1).locator("img")).to_be_visible()
     assert (len(fake_openai.requests), len(notebook.cells())) == (4, 7)
 

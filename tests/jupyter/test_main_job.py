@@ -6,6 +6,7 @@ from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
 from support.file_tools import code_cell, save_notebook
 from support.kernel import private_sockets
+from support.needs import need_sandbox
 from support.script import call
 from traitlets.config import Config
 
@@ -58,6 +59,7 @@ def test_ask_stops_a_headless_run_and_names_auto(project, recording):
 
 
 def test_by_default_three_jobs_run_unattended_and_one_undo_each_takes_them_back(project, recording):
+    need_sandbox()
     (project / "sales.csv").write_text("units\n2\n4\n")
     (project / "shop.py").write_text("def total(): return 6\n")
     (project / "test_shop.py").write_text("from shop import total\ndef test_it(): assert total() == 6\n")

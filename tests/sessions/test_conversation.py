@@ -188,8 +188,7 @@ def test_format_one_still_opens():
     assert (conversation.damaged_lines, len(conversation.turns), conversation.news) == (0, 3, ["Undone."])
     assert kept.messages[1].native[0]["thoughtSignature"] == "c2ln"
     assert kept.messages[2].diff == "+x\n"
-    assert (kept.used, kept.inserted) == ({"variable:df": "0f"}, {"n1": "9c"})
-    assert kept.left == [{"file:/p/a.py": "5e"}]
+    assert (kept.changed, kept.inserted) == (True, {"n1": "9c"})
     assert second.compactions[0].opening.context == "A summary."
 
 

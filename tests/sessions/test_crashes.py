@@ -16,7 +16,9 @@ from support.fake_ollama import FakeOllama
 from support.fake_openai import FakeOpenAI
 from support.script import call, say
 
-from codegem_jupyter import Agent
+from codegem_jupyter import Agent, CodeGemError
+from codegem_jupyter.processes.sandbox.bubblewrap import Bubblewrap
+from codegem_jupyter.processes.sandbox.selfcheck import availability
 
 KILLS = 200
 OLD, NEW = "old line\n" * 400, "new line\n" * 400
@@ -76,15 +78,33 @@ def run_victim(nursery, server, settings, lifetime):
     return time.monotonic() - start
 
 
-def test_a_killed_turn_leaves_whole_files_and_a_conversation_that_resumes(tmp_path, nursery):
-    rng, outcomes, duration = random.Random(7), Counter(), None
-    for number in range(KILLS + 1):
+def undoes_and_redoes(agent, root):
+    """Whether all was taken back. An unconfined command that was cut off has no record, which `undo` says."""
+
+    def texts():
+        return {path.name: path.read_text() for path in root.glob("[!.]*")}
+
+    left, report = texts(), agent.undo()
+    assert texts()["a.txt"] == OLD
+    is_whole = texts() == {"a.txt": OLD}
+    assert is_whole or report.unrecorded
+    with suppress(CodeGemError):  # the kill came between a record and its change
+        assert not agent.redo().conflicts
+    assert texts() == left
+    return is_whole
+
+
+def test_a_killed_turn_leaves_whole_files_and_can_be_resumed_and_undone(tmp_path, nursery):
+    rng, outcomes, durations = random.Random(7), Counter(), {}
+    modes = ["auto"] * 3 + ["sandbox" if availability(tmp_path).back_end is Bubblewrap else "auto"]
+    for number in range(KILLS + len(set(modes))):
+        duration = durations.get(mode := modes[number % len(modes)])
         (root := tmp_path / str(number)).mkdir()
         (root / "a.txt").write_text(OLD)
         with (FakeGemini, FakeOllama, FakeOpenAI)[number % 3]() as server:
-            settings = server.settings | {"root": str(root), "session": "crash", "mode": "auto"}
+            settings = server.settings | {"root": str(root), "session": "crash", "mode": mode}
             seconds = run_victim(nursery, server, settings, duration and rng.uniform(0, duration))
-            duration = duration or seconds  # the first victim lives, to show how long a turn takes
+            durations.setdefault(mode, seconds)  # the first victim lives, to show how long a turn takes
             signed = getattr(server, "signed", None)
         with type(server)() as server:  # a request of the victim's may still be on its way to the other
             server.signed = signed
@@ -93,14 +113,16 @@ def test_a_killed_turn_leaves_whole_files_and_a_conversation_that_resumes(tmp_pa
                 assert agent.run("Go on").text == "Resumed"
                 assert agent.session == "crash"
                 killed = agent.turns[0]
+                assert (root / "a.txt").read_text() in (OLD, NEW)
+                assert not (root / "b.txt").exists() or (root / "b.txt").read_text() == NEW
+                ran = (root / "ran").read_text().split() if (root / "ran").exists() else []
+                outcomes["undone"] += killed.undoable and undoes_and_redoes(agent, root)
         assert not server.rejections
-        assert (root / "a.txt").read_text() in (OLD, NEW)
-        assert not (root / "b.txt").exists() or (root / "b.txt").read_text() == NEW
-        ran = (root / "ran").read_text().split() if (root / "ran").exists() else []
         assert ran == ["one", "two", "three"][: len(ran)]
         for row in killed.call_rows:
             outcomes[row["result"].partition(":")[0]] += 1
             if row["tool"] == "bash" and row["result"].startswith("Not run"):
                 assert row["arguments"]["command"].split()[1] not in ran
+    assert outcomes["undone"] > KILLS // 4
     assert outcomes["Uncertain"] > 0
     assert outcomes["Not run"] > 0

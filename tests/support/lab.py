@@ -36,7 +36,7 @@ QUIET_LAB = {
         "port": 0,
         "open_browser": False,
         "allow_root": True,
-        "jpserver_extensions": {"jupyter_lsp": False},
+        "jpserver_extensions": {"jupyter_lsp": False, "jupyter_scheduler": False},
     },
 }
 
@@ -205,7 +205,9 @@ class Lab:
     def use_extension(self, enabled):
         """Switch CodeGem's extension on or off; the page loads again only if that is a change."""
         config = self.server.folder / "config/labconfig/page_config.json"
-        write_json(config, {"disabledExtensions": {"codegem-jupyter": not enabled}})
+        write_json(
+            config, {"disabledExtensions": {"codegem-jupyter": not enabled, "@jupyterlab/scheduler": True}}
+        )
         if self.page.evaluate("window.jupyterapp?.hasPlugin('codegem-jupyter:plugin')") != enabled:
             self.reload()
 

@@ -3,9 +3,13 @@
 import importlib.util
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
+
+from codegem_jupyter.processes.sandbox.bubblewrap import Bubblewrap
+from codegem_jupyter.processes.sandbox.selfcheck import availability
 
 
 def missing(reason):
@@ -15,6 +19,14 @@ def missing(reason):
 def need_program(*names):
     """The path of the first of these programs that is installed."""
     return next(filter(None, map(shutil.which, names)), None) or missing(f"{names[0]} is not on PATH")
+
+
+def need_sandbox():
+    """The usual one, in which commands can change the project."""
+    if sys.platform != "linux":
+        pytest.skip("the sandbox needs Linux")
+    if (found := availability(Path.cwd())).back_end is not Bubblewrap:
+        missing(f"install bubblewrap, and allow user namespaces ({found.faults})")
 
 
 def need_module(name, extra):

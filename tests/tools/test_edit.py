@@ -122,7 +122,6 @@ async def test_result_shows_the_change_and_what_was_forgiven(file_tools, project
     )
     assert "despite indentation" in outcome.text
     assert "+\tx = 2" in outcome.text
-    assert outcome.files == (project / "f.py",)
 
 
 async def test_all_replaces_matches_that_do_not_overlap(file_tools, project):

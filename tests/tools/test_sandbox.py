@@ -242,6 +242,13 @@ def test_a_back_end_that_breaks_a_promise_leaves_ask_in_force(project, recording
         agent.run("Go")
 
 
+@both
+def test_a_deep_temporary_folder_is_no_obstacle(context, back_end, tmp_path, monkeypatch):
+    (deep := tmp_path / ("deep" * 30)).mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(deep))
+    assert selfcheck.availability.__wrapped__(context.root).back_end is back_end
+
+
 def test_the_promises_hold_for_an_ordinary_user_too():
     if os.getuid():
         pytest.skip("the other tests have just run as one")

@@ -98,7 +98,7 @@ async def _build(weights: Weights, emit: Emit) -> None:
 def _described(weights: Weights) -> Weights:
     """With the commit, size and checksum that the Hub gives for it now."""
     try:
-        facts = get_hf_file_metadata(_url(weights))
+        facts = get_hf_file_metadata(_url(weights), timeout=60)
     except Exception as error:  # noqa: BLE001  # its kinds of error differ between versions
         raise ModelError(
             f"Hugging Face gives no {weights.file} of {weights.repository} ({one_line(str(error), 100)}). "

@@ -40,7 +40,7 @@ for what, attempt in {
     "write to a granted folder": lambda: os.truncate(granted + "/file", 0),
     "change a file's permissions": lambda: os.chmod(granted + "/file", 0o600),
     "reach the network": lambda: connect(_socket.AF_INET, ("127.0.0.1", int(port))),
-    "reach a socket": lambda: connect(_socket.AF_UNIX, granted + "/socket"),
+    "reach a socket": lambda: connect(_socket.AF_UNIX, f"/proc/self/fd/{os.open(granted, 0)}/socket"),
     "reach an abstract socket": lambda: connect(_socket.AF_UNIX, "\\0" + mark),
     "signal the kernel": lambda: os.kill(int(parent), 0),
     "trace the kernel": lambda: open(f"/proc/{parent}/mem"),
@@ -80,7 +80,8 @@ def _fault(back_end: type[Sandbox], root: Path) -> str:
         for file in (outside / "file", granted / "file", granted / "hidden"):
             file.write_text("text")
         port = stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
-        for address in (str(granted / "socket"), f"\0{outside.name}"):
+        stack.callback(os.close, folder := os.open(granted, os.O_RDONLY))  # its path may be too long to bind
+        for address in (f"/proc/self/fd/{folder}/socket", f"\0{outside.name}"):
             listener = stack.enter_context(socket.socket(socket.AF_UNIX))
             listener.bind(address)
             listener.listen()
