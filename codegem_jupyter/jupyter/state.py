@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -16,7 +16,9 @@ from codegem_jupyter.jupyter.shell.namespace import KernelNamespace
 
 if TYPE_CHECKING:
     from codegem_jupyter.agent.pool import AgentPool
+    from codegem_jupyter.agent.user import User
     from codegem_jupyter.jupyter.editor import NotebookEditor
+    from codegem_jupyter.notebook.cells import Cell
     from codegem_jupyter.secrets import Secrets
 
 T = TypeVar("T")
@@ -48,12 +50,22 @@ class KernelState:
     def pool(self) -> "AgentPool":
         from codegem_jupyter.agent.pool import AgentPool
         from codegem_jupyter.agent.prompt import Host
-        from codegem_jupyter.jupyter.running import run_cell
 
-        host = Host(self.namespace, self.editor, partial(run_cell, self.shell, self.editor), follows_cwd=True)
+        host = Host(self.namespace, self.editor, self._run_cell, follows_cwd=True)
         pool = AgentPool(host, find_bookmark=self.editor.bookmark)
         pool.config = self.config
         return pool
+
+    async def _run_cell(self, user: "User", cell: "Cell") -> "Cell":
+        """Edited modules are reloaded first: on the old code, a right fix would look wrong."""
+        from codegem_jupyter.jupyter.running import run_cell
+
+        self.modules.newly_outdated(self.pool.root)
+        await user.run_in_main(lambda: self.modules.reload(self.shell.user_ns))
+        try:
+            return await run_cell(self.shell, self.editor, user, cell)
+        finally:
+            self.modules.before_work(self.pool.root)
 
     def close(self) -> None:
         """Leave the shell, and end all child processes. Settings and conversations stay for a later load."""

@@ -38,8 +38,11 @@ def test_an_analysis_from_csv_to_run_all_without_the_extension(plain_lab, fake_o
     assert (notebook.sources()[3], notebook.cells()[3]["execution_count"]) == (PLOT, None)
 
     fake_openai.play(call("edit", path="stats.py", old="'unit'", new="'units'"), "The column is `units`.")
-    notebook.run(4, 5)
-    expect(notebook.output(5)).to_contain_text("the cell ran without error")
+    notebook.run(4)
+    notebook.start(5)
+    notebook.answer("y")  # to running the cell in the kernel
+    notebook.finish()
+    expect(notebook.output(5)).to_contain_text("The cell ran without error")
     notebook.run(6, 4)
     expect(notebook.output(4)).to_contain_text("8")
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
 
-from codegem_jupyter.errors import CodeGemError
+from codegem_jupyter.errors import ToolError
 
 
 class ModuleWatch:
@@ -37,7 +37,7 @@ class ModuleWatch:
             try:
                 importlib.reload(module)
             except Exception as error:  # noqa: BLE001
-                raise CodeGemError(f"Cannot reload {name}: {error!r}. Fix that, and reload again.") from None
+                raise ToolError(f"Cannot reload {name}: {error!r}. Fix that, and reload again.") from None
             del self._outdated[name]
             for holder in (
                 namespace,
