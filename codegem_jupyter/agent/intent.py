@@ -37,6 +37,7 @@ _CODE = re.compile(r"\b(?:function|method|class|module|bug|[a-z]+_\w+|[a-z]+[A-Z
 _CELLS = _phrases(
     r"\b(?:add|insert|create|write|in|as|into) (?:(?:a|new|code|some|notebook) ){0,3}cells?\b(?! \[?\d)"
 )
+_WHOLE_NOTEBOOK = _phrases(r"\brun all\b|\btop to bottom\b|\b(?:fresh|new|clean) kernel\b")
 _HANDS_OFF = _phrases(r"\b(?:do not|don't|without) (?:chang|edit|touch|modify)\w* (?:any|it\b|the files?\b)")
 _HOW_TO = _phrases(
     r"\bhow (?:do|can|could|would|should) (?:I|you|we|one)\b|\bhow to\b|\ban example\b|"
@@ -64,6 +65,7 @@ class Intent:
     edits_tests: bool = False
     names_failure: bool = False
     wants_cells: bool = False  # asks for the work to be left in the notebook
+    wants_clean_run: bool = False  # speaks of running a notebook from the top
 
 
 def read_intent(prompt: str) -> Intent:
@@ -85,6 +87,7 @@ def read_intent(prompt: str) -> Intent:
         edits_tests=bool(_EDIT_TESTS.search(prose)),
         names_failure=bool(_FAILURE.search(prose)),
         wants_cells=may_run and bool(_CELLS.search(prose)),
+        wants_clean_run=may_run and edits and bool(_WHOLE_NOTEBOOK.search(prose)),
     )
 
 

@@ -52,6 +52,7 @@ class Opening:
         is_about_code &= not (goal.is_about_data or goal.failed_cell)
         query = f"{self.request.prompt} {gist(verdict.output) if verdict else ''}"
         wanted = handover.in_traceback(self.request.context) if goal.failed_cell else goal.intent.files
+        wanted = (*wanted, *filter(None, [goal.notebook]))
         await handover.gather(wanted, query, self.attached.files, searches=is_about_code)
         listing = handover.listing() if is_about_code or handover.texts else ""
         if self._parent and any(listing in each.request.context for each in self._parent.lineage()):

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import sys
 import tempfile
 from dataclasses import dataclass
@@ -68,6 +69,10 @@ async def _examine(task: Task, project: Path, room: Path) -> Grade:
         (sandbox.temp if sandbox else room) / "report.json",
         "pytest" if task.needs_pytest else "unittest",
     )
+    if sandbox and sandbox.limits:  # the project is read-only there, and tests may write
+        project = shutil.copytree(
+            project, sandbox.temp / project.name, symlinks=True, copy_function=shutil.copy
+        )
     command = [sys.executable, "-B", "-P", *map(str, (EXAMINER, report, project)), runner, *task.test_modules]
     overrides = {"IPYTHONDIR": str(room), "PYTHONOPTIMIZE": "", "PYTEST_ADDOPTS": ""}
     try:

@@ -44,11 +44,12 @@ class Toolbox:
         self._context = context
         self._hooks: Sequence[CallHook] = ()
         self._tools = {tool.spec.name: tool for tool in tools}
-        self.specs = tuple(tool.spec for tool in self._tools.values())
+        # Without a kernel, `run` serves only CodeGem's own check of a notebook.
+        self.specs = tuple(it.spec for it in self._tools.values() if context.kernel or type(it) is not Run)
 
     @classmethod
     async def open(cls, context: TurnContext) -> "Toolbox":
-        tools: list[Tool] = [kind(context) for kind in BUILT_IN if kind is not Run or context.kernel]
+        tools: list[Tool] = [kind(context) for kind in BUILT_IN]
         if context.settings.toolsets or context.settings.mcp_servers:
             from codegem_jupyter.tools.toolsets import open_toolsets
 
@@ -62,7 +63,7 @@ class Toolbox:
 
     def prepare(self, call: ToolCall) -> Invocation:
         if (tool := self._tools.get(call.name)) is None:
-            raise ToolError(unknown("tool", call.name, self._tools))
+            raise ToolError(unknown("tool", call.name, [spec.name for spec in self.specs]))
         return Invocation(call, tool, validated(tool, call))
 
     async def run(self, invocation: Invocation) -> ToolResult:

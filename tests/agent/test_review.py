@@ -4,6 +4,7 @@ import json
 
 import pandas as pd
 import pytest
+from support.file_tools import code_cell, save_notebook
 from support.own_task import FIXED, TEST, write_all
 from support.script import call
 from support.watcher import Watcher
@@ -275,3 +276,14 @@ def test_a_small_model_gets_the_name_code_and_error_of_a_failure(ask, fake_opena
 def test_a_small_models_answer_must_use_the_result(ask):
     replies = ("```python\nprint(sales.units.max())\n```", "This code finds it.", "It is 40.")
     assert ask("The largest of @sales?", *replies, tool_mode="code").text == "It is 40."
+
+
+def test_a_notebook_that_must_run_is_checked_by_a_clean_run_and_getting_further_counts(
+    ask, project, fake_openai
+):
+    save_notebook(project / "n.ipynb", code_cell("a", "x = one"), code_cell("b", "y = x + two"))
+    first, second = file("# %% [a]\nx = 1\n", "n.ipynb"), file("# %% [b]\ny = x + 2\n", "n.ipynb")
+    turn = ask("Fix n.ipynb so that it runs from top to bottom.", first, second, "Done.", tool_mode="code")
+    assert "fail is [a]" in sent(fake_openai, 0)
+    assert "name 'two' is not defined" in sent(fake_openai, 1)
+    assert (turn.check, "+x = 1" in turn.diff) == ("The notebook ran without error", True)

@@ -105,7 +105,7 @@ def test_a_clean_run_names_the_first_failure_and_asks_nothing(project, kernel, f
     lines = last_result(fake_openai).splitlines()
     assert lines[0] == "The first cell to fail is [c2] (load()):"
     assert [line.rpartition(": ")[2] for line in lines[1:3]] == ["load()", "return json.loads('{')"]
-    assert (len(lines), lines[3].startswith("JSONDecodeError")) == (4, True)
+    assert (len(lines), lines[3].startswith("JSONDecodeError")) == (5, True)
 
 
 def test_a_prompt_cell_starts_no_agent_inside_an_agent(project, kernel, fake_openai):

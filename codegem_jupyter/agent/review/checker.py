@@ -78,6 +78,9 @@ class Checker:
         if self._command and (intent.names_failure or (self._small and self.goal.lead)):
             arguments = {"command": self._command, "timeout": FIRST_LOOK_SECONDS}
             await self._run(make_call("bash", arguments), f"`{self._command}`")
+        elif self.goal.notebook:
+            await self._run_notebook()
+            self.verdict = self.failure  # one that runs may still be wrong
 
     def observe(self, finished: Sequence[CallFinished]) -> None:
         """A test run of the model's own counts as the check."""
@@ -104,6 +107,8 @@ class Checker:
             self.verdict = Verdict("The edit", math.inf, "Leave the tests as they are, and change the code.")
         elif self._small and (verdict := await asyncio.to_thread(lint, self.goal.names, self.context)):
             self.verdict = verdict
+        elif self.goal.notebook:
+            await self._run_notebook()
         elif command := self._command or self._own_tests():
             await self._run(make_call("bash", {"command": command}), f"`{command}`")
         elif call := await checks.rerun_of(self.goal.failed_cell, self._cells, self.context):
@@ -128,6 +133,9 @@ class Checker:
         """The files are as they were at the mark."""
         self.verdict, self.is_due = self._marked
 
+    async def _run_notebook(self) -> None:
+        await self._run(make_call("run", {"clean": True, "path": self.goal.notebook}), "The notebook")
+
     async def _run(self, call: ToolCall, subject: str) -> None:
         invocation = self._tools.prepare(call)
         if self._is_refused:
@@ -138,7 +146,8 @@ class Checker:
             self._is_refused = True
             return
         self.emit(CallStarted(call))
-        bindings = self.context.bindings.copy() if invocation.tool.spec != Run.spec else []
+        is_in_kernel = invocation.tool.spec == Run.spec and not call.arguments.get("clean")
+        bindings = [] if is_in_kernel else self.context.bindings.copy()
         self.context.bindings.clear()  # a check stands on the kernel alone, and leaves nothing
         try:
             result = await self._tools.run(invocation)

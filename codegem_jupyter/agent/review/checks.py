@@ -19,14 +19,14 @@ from codegem_jupyter.workspace.context import TurnContext
 
 FAILURES_SHOWN = 3
 
-_COUNTS = re.compile(r"\b(\d+) (?:failed|errors?)\b|\b(?:failures|errors)=(\d+)")
+_COUNTS = re.compile(r"\b(\d+) (?:failed|errors?|of \d+ cells? did not)\b|\b(?:failures|errors)=(\d+)")
 _DID_NOT_START = re.compile(r"during collection|Failed to import test module|\[Timed out")
 _NEXT_FAILURE = re.compile(r"^(?=_+ .* _+$|={70}$)", re.MULTILINE)
 _TEST_NAME = re.compile(r"(?:_+ (?:\w+\.)?|={70}\n\w+: )(test_[a-z]\w*)")  # it often says what is wanted
-# pytest's marks for the failing line and its error; or a traceback's source line, and its exception.
+# pytest's marks for the failing line and its error; or a traceback's cell, source line and exception.
 _TELLING = re.compile(
     r"^(?:>|E) {3,}(?![-+?] |Use -v|At index|(?:Left|Right) contains)(\S.*)"
-    r"|^  File .*\n    (\S.*)|^(\w[\w.]*(?:Error|Exception)\b.*)",
+    r"|^  File .*\n    (\S.*)|^((?:\w[\w.]*(?:Error|Exception)|The first cell|Cell In)\b.*)",
     re.MULTILINE,
 )
 

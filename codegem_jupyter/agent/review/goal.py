@@ -21,6 +21,7 @@ class Goal:
     intent: Intent
     names: Sequence[str]  # of the project's files
     command: str  # the check
+    notebook: str  # or else a clean run of this
     failed_cell: str
     is_about_data: bool
     may_act: bool
@@ -35,7 +36,8 @@ class Goal:
         missing = [context.resolve(name) for name in intent.files if not find_named([name], names)]
         to_create = [path for path in missing if not path.exists()] if intent.creates else []
         command = intent.command or _test_command(intent, names)
-        has_code = bool(suffixes & SOURCE_FILES or command or failed_cell)
+        notebook = _notebook(intent, names, context) if intent.wants_clean_run and not command else ""
+        has_code = bool(suffixes & SOURCE_FILES or command or notebook or failed_cell)
         changes_code = has_code and (intent.edits or bool(to_create))
         is_about_data = not changes_code and (has_data or bool(suffixes & DATA_FILES))
         may_act = context.settings.mode != "read-only"
@@ -46,7 +48,7 @@ class Goal:
         elif changes_code or to_create or (intent.edits and (intent.files or intent.names_code)):
             lead = "write"
         lead = lead if may_act else ""
-        return cls(intent, names, command, failed_cell, is_about_data, may_act, lead, to_create)
+        return cls(intent, names, command, notebook, failed_cell, is_about_data, may_act, lead, to_create)
 
     @property
     def is_about_work(self) -> bool:
@@ -56,6 +58,11 @@ class Goal:
     def lead_after_computing(self) -> Lead:
         is_missing = (not path.exists() and path.suffix not in DATA_FILES for path in self.to_create)
         return "write" if any(is_missing) else ""
+
+
+def _notebook(intent: Intent, names: Sequence[str], context: TurnContext) -> str:
+    named = [name for name in find_named(intent.files, names) if name.endswith(".ipynb")]
+    return next(iter(named), context.name(context.notebook) if context.notebook else "")
 
 
 def _test_command(intent: Intent, names: Sequence[str]) -> str:

@@ -41,6 +41,7 @@ async def run_clean(tool: CodeTool, notebook: NotebookDocument, request: str) ->
             start = one_line(context.secrets.mask(cells[position].source), 60)
             text = f"The first cell to fail is [{cells[position].id}] ({start}):\n"
             text += said([error], LONGEST_FAILURE, context)
+            text += f"\n[{len(cells) - position} of {counted(len(cells), 'cell')} did not finish.]"
         elif verdicts:
             text = f"{notebook.path.name} runs from top to bottom: {counted(len(cells), 'cell')}."
         else:

@@ -78,6 +78,8 @@ class Run(CodeTool):
             raise files.missing(target)
         if clean:
             return await run_clean(self, document, code)
+        if not context.kernel:
+            raise ToolError("There is no kernel here. Use `python`.")
         cells = self._approved if cell else []
         if code.strip():
             await document.append(context.secrets.unmask(code, document.text))
