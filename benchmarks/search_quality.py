@@ -26,12 +26,12 @@ def quality_rows(data: Path, peers: Peers, vectors: bool = True, keep: Path | No
 
         ndcg, firsts = _scores("ours", sys.executable, "none", corpora, folder)
         peer_ndcg, peer_firsts = peer_scores("semble", peers.semble, peers.semble_model)
-        yield at_least("NDCG@10 without vectors, beside semble", ndcg, peer_ndcg, "", 0.87)
+        yield at_least("NDCG@10 without vectors, beside semble", ndcg, peer_ndcg, "", 0.91)
         yield Row("Right file first without vectors, beside semble", firsts, peer_firsts, "%")
         if vectors:
             ndcg, firsts = _scores("ours", sys.executable, GEMMA, corpora, folder)
             peer_ndcg, peer_firsts = peer_scores("superqode", peers.superqode, GEMMA)
-            yield at_least("NDCG@10", ndcg, peer_ndcg, "", 0.93)
+            yield at_least("NDCG@10", ndcg, peer_ndcg, "", 0.935)
             yield at_least("Right file first", firsts, peer_firsts, "%", 83)
 
 
