@@ -26,6 +26,7 @@ def _setting(default: Any, doc: str, *, least: int = 0, most: float = float("inf
 @dataclass(frozen=True)
 class Settings:
     model: str = _setting("", "`provider/name`. Unset: the project's last choice, or a local Gemma.")
+    completion_model: str = _setting("", "The model that suggests code as you type. Unset: none does.")
     base_url: str = _setting("", "The model server's address. Unset: the provider's usual one.")
     mode: Mode = _setting("sandbox", "What runs unasked. Where there is no sandbox, `sandbox` is `ask`.")
     readable: tuple[str, ...] = _setting((), "Folders outside the project that the agent may read unasked.")

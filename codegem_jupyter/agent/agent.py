@@ -244,7 +244,8 @@ class Agent:
             from codegem_jupyter.models.setup.choice import choose_model
 
             name = await choose_model(self._settings, self.root, lambda *asked: user.ask(Question(*asked)))
-        wanted = replace(self._settings, model=name, mode="ask", readable=())  # these need no restart
+        # These need no restart.
+        wanted = replace(self._settings, model=name, mode="ask", readable=(), completion_model="")
         if self._model is None or wanted != self._opened_with:
             await self._close_parts()
             self._model = open_model(wanted)

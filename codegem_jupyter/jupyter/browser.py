@@ -7,6 +7,7 @@ IOPub, and the browser writes on the control channel, which has a thread of its 
 Every message has a `kind`. The browser's name their `sender`, one for each open notebook in each window.
 Ours may be addressed `to` one of them, and one with an `id` gets an `answer`, in one or more parts.
 A sender also answers for every other `document` that is open in its browser.
+The kinds that begin with `cell:` are those of `in_cells/service.py`.
 """
 
 import asyncio
@@ -25,7 +26,7 @@ from codegem_jupyter.messages import JSONObject
 from codegem_jupyter.notebook.cells import Cell, CellChange, OpenText
 from codegem_jupyter.notebook.splices import splices
 
-PROTOCOL = 2
+PROTOCOL = 3
 ANSWER_SECONDS = 10
 STRAGGLER_SECONDS = 1  # how long other tabs get once one has answered
 
@@ -37,6 +38,7 @@ class GoneError(ToolError):
 class Link:
     def __init__(self, kernel: Any, on_rename: Callable[[Path, Path], None]) -> None:
         self.running: Path | None = None
+        self.on_apply: Callable[[Path, Sequence[CellChange]], None] = lambda _path, _changes: None
         self._kernel, self._on_rename = kernel, on_rename
         self._peers: set[str] = set()  # the senders that have not closed or fallen silent
         self._may_return = False  # one has just left, perhaps to load again, and is worth one wait
@@ -64,20 +66,25 @@ class Link:
                 first.twins.append(document)
         return list(documents.values())
 
+    def document_of(self, message: JSONObject) -> "Document":
+        """The notebook that its sender shows."""
+        path = self._resolved(message["notebook"] or "")
+        return Document(self, message["sender"], message["document"], path, is_notebook=True)
+
     async def cells(self, path: Path) -> list[Cell] | None:
-        for notebook in await self._copies(path, is_notebook=True):
+        for notebook in await self.copies(path, is_notebook=True):
             with suppress(GoneError):
                 return await notebook.cells()
         return None
 
     async def apply(self, path: Path, changes: Sequence[CellChange]) -> None:
-        if not (copies := await self._copies(path, is_notebook=True)):
+        if not (copies := await self.copies(path, is_notebook=True)):
             raise ToolError(f"{path.name} was not changed: it is no longer open in JupyterLab.")
         await copies[0].apply(changes)
 
     async def texts(self, path: Path, *, only_unsaved: bool) -> list[OpenText]:
         texts: list[OpenText] = []
-        for document in await self._copies(path, is_notebook=False):
+        for document in await self.copies(path, is_notebook=False):
             with suppress(GoneError):
                 if state := await document.ask("text", "cannot be read", only_unsaved=only_unsaved):
                     texts.append(Text(document, **state))
@@ -85,7 +92,7 @@ class Link:
 
     async def selected_cell(self) -> str | None:
         """The id of the cell of `running` that the user is in."""
-        for notebook in await self._copies(self.running, is_notebook=True):
+        for notebook in await self.copies(self.running, is_notebook=True):
             with suppress(GoneError):
                 return await notebook.ask("selection", "cannot be read") or None
         return None
@@ -94,7 +101,7 @@ class Link:
         self._kernel.session.send(self._kernel.iopub_socket, "codegem", {"kind": kind, "to": to, **fields})
 
     def receive(self, message: JSONObject, *, is_busy: bool) -> bool:
-        """False if the message is the panel's."""
+        """False if the message is for another part."""
         kind, sender = message["kind"], message["sender"]
         if kind == "bye":
             self._forget(sender)
@@ -140,7 +147,7 @@ class Link:
     def _resolved(self, name: str) -> Path:
         return (self._root / name).resolve()
 
-    async def _copies(self, path: Path | None, *, is_notebook: bool) -> "list[Document]":
+    async def copies(self, path: Path | None, *, is_notebook: bool) -> "list[Document]":
         return [
             each for each in await self.documents() if (each.path, each.is_notebook) == (path, is_notebook)
         ]
@@ -181,8 +188,8 @@ class Document:
     is_notebook: bool
     twins: "list[Document]" = field(default_factory=list)  # the same shared copy in other windows
 
-    async def cells(self) -> list[Cell]:
-        cells = await self.ask("cells", "cannot be read")
+    async def cells(self, *, outputs: bool = True) -> list[Cell]:
+        cells = await self.ask("cells", "cannot be read", outputs=outputs)
         return [Cell(**cell | {"outputs": tuple(cell["outputs"])}) for cell in cells]
 
     async def extras(self, ids: Sequence[str]) -> dict[str, JSONObject]:
@@ -199,6 +206,7 @@ class Document:
             {"changes": [step(each, each.old, each.new, each.new_extras) for each in changes]},
             lambda: {"changes": [step(each, each.new, each.old, each.old_extras) for each in changes[::-1]]},
         )
+        self.link.on_apply(self.path, changes)
 
     async def change(self, kind: str, fields: JSONObject, inverse: Callable[[], JSONObject]) -> None:
         request = uuid.uuid4().hex

@@ -55,6 +55,11 @@ class KernelState:
         pool.config = self.config
         return pool
 
+    @property
+    def is_busy(self) -> bool:
+        """Whether a turn is running."""
+        return "pool" in vars(self) and self.pool.busy
+
     def close(self) -> None:
         """Leave the shell, and end all child processes. Settings and conversations stay for a later load."""
         self.on_close.close()

@@ -24,14 +24,14 @@ export interface CellChange {
 const KEPT_AT_EACH_END = 16_000;
 const KEPT_OF_ALL_OUTPUTS = 3_000_000;
 
-export function cellsOf(model: INotebookModel): object[] {
+export function cellsOf(model: INotebookModel, withOutputs: boolean): object[] {
   let room = KEPT_OF_ALL_OUTPUTS;
   const shorten = (text: string | string[]) => {
     const short = room > 0 ? ends([text].flat().join('')) : '…';
     room -= short.length;
     return short;
   };
-  return [...model.cells].map(cell => describe(cell, shorten));
+  return [...model.cells].map(cell => describe(cell, withOutputs ? shorten : null));
 }
 
 export function extrasOf(model: INotebookModel, ids: string[]): Record<string, Extras> {
@@ -69,9 +69,9 @@ function extras(cell: ICellModel): Extras {
 
 type Shorten = (text: string | string[]) => string;
 
-function describe(cell: ICellModel, shorten: Shorten): object {
+function describe(cell: ICellModel, shorten: Shorten | null): object {
   const common = { id: cell.id, kind: cell.type, source: cell.sharedModel.getSource() };
-  if (!isCodeCellModel(cell)) {
+  if (!isCodeCellModel(cell) || !shorten) {
     return { ...common, outputs: [] };
   }
   return {

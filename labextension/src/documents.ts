@@ -104,7 +104,7 @@ export class Documents {
       case 'selection':
         return [...entry.views].find(view => view instanceof NotebookPanel)?.content.activeCell?.model.id;
       case 'cells':
-        return cellsOf(notebook);
+        return cellsOf(notebook, request.outputs);
       case 'extras':
         return extrasOf(notebook, request.ids);
       case 'apply':

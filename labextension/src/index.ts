@@ -1,11 +1,15 @@
 import { ILayoutRestorer, JupyterFrontEnd, JupyterFrontEndPlugin } from '@jupyterlab/application';
 import { ICommandPalette } from '@jupyterlab/apputils';
 import { EditorExtensionRegistry, IEditorExtensionRegistry } from '@jupyterlab/codemirror';
+import { ICompletionProviderManager } from '@jupyterlab/completer';
 import { IDocumentWidgetOpener } from '@jupyterlab/docmanager';
 import { INotebookTracker, Notebook, NotebookActions, NotebookPanel } from '@jupyterlab/notebook';
 
 import { Documents, Message } from './documents';
 import { hasFailed, offerFix } from './fixButton';
+import { addCellFeatures } from './inCells/commands';
+import { diffSlot } from './inCells/parts';
+import { Suggestions } from './inCells/suggestions';
 import { Link } from './link';
 import { isPrompt, prose } from './prose';
 import { gemIcon, Sidebar } from './sidebar';
@@ -83,29 +87,32 @@ const plugin: JupyterFrontEndPlugin<void> = {
   description: 'Docks the CodeGem chat and links its tools to open documents.',
   autoStart: true,
   requires: [INotebookTracker, IEditorExtensionRegistry, IDocumentWidgetOpener],
-  optional: [ICommandPalette, ILayoutRestorer],
+  optional: [ICommandPalette, ILayoutRestorer, ICompletionProviderManager],
   activate(
     app: JupyterFrontEnd,
     tracker: INotebookTracker,
     editors: IEditorExtensionRegistry,
     opener: IDocumentWidgetOpener,
     palette: ICommandPalette | null,
-    restorer: ILayoutRestorer | null
+    restorer: ILayoutRestorer | null,
+    completer: ICompletionProviderManager | null
   ) {
     const windows = new Windows(new Documents(opener, app.serviceManager.contents));
-    const sidebar = new Sidebar(linkNotebooks(tracker, windows));
+    const linkOf = linkNotebooks(tracker, windows);
+    const sidebar = new Sidebar(linkOf);
     app.shell.add(sidebar, 'right', { rank: 50 });
     restorer?.add(sidebar, sidebar.id);
     sidebar.follow(tracker.currentWidget);
     tracker.currentChanged.connect((_, notebook) => sidebar.follow(notebook));
 
-    for (const command of addCommands(app, tracker, sidebar)) {
+    for (const command of [...addCommands(app, tracker, sidebar), ...addCellFeatures(app, tracker, linkOf)]) {
       palette?.addItem({ command, category: 'CodeGem', args: { isPalette: true } });
     }
     offerFixes(app);
+    completer?.registerInlineProvider(new Suggestions(linkOf));
     editors.addExtension({
       name: 'codegem:prose',
-      factory: ({ inline }) => (inline ? EditorExtensionRegistry.createImmutableExtension(prose) : null)
+      factory: ({ inline }) => (inline ? EditorExtensionRegistry.createImmutableExtension([prose, diffSlot]) : null)
     });
   }
 };

@@ -12,7 +12,7 @@ import { Windows } from './windows';
 export type State =
   'connecting' | 'ready' | 'no-kernel' | 'not-ipython' | 'not-installed' | 'mismatch' | 'failed';
 
-const PROTOCOL = 2;
+const PROTOCOL = 3;
 
 /** Evaluated out of sight: it adds no name, history or exception to the user's session. */
 const CONNECT =
@@ -32,14 +32,23 @@ function noteKernel(id: string | undefined, isLinked: boolean): void {
   localStorage.setItem('codegem:kernels', [...others.slice(-50), ...(isLinked ? [id] : [])].join(' '));
 }
 
+export interface Request {
+  /** The result. It is undefined after `stop`. */
+  done: Promise<any>;
+  stop(): void;
+}
+
 export class Link {
   readonly stateChanged = new Signal<this, State>(this);
   /** Messages for the chat panel. */
   readonly received = new Signal<this, Message>(this);
+  /** What this notebook's cells are to show. */
+  readonly reviewed = new Signal<this, Message>(this);
   state: State = 'connecting';
   failure = '';
 
   private readonly id = UUID.uuid4();
+  private readonly requests = new Map<string, (reply: Record<string, any>) => void>();
 
   constructor(
     private readonly context: NotebookPanel['context'],
@@ -78,6 +87,33 @@ export class Link {
     if (this.state === 'ready') {
       this.post(message);
     }
+  }
+
+  /** Ask `jupyter/in_cells/service.py` for something. */
+  request(message: Message, onProgress?: (reply: Record<string, any>) => void): Request {
+    const request = UUID.uuid4();
+    const done = new Promise((resolve, reject) =>
+      this.requests.set(request, reply => {
+        if (!reply.is_done) {
+          return onProgress?.(reply);
+        }
+        this.requests.delete(request);
+        reply.error ? reject(new Error(reply.error)) : resolve(reply.result);
+      })
+    );
+    const end = (error?: string) => this.requests.get(request)?.({ is_done: true, error });
+    const stop = () => {
+      if (this.requests.has(request)) {
+        this.send({ kind: 'cell:stop', stops: request });
+        end();
+      }
+    };
+    if (this.state === 'ready') {
+      this.post({ ...message, request });
+    } else {
+      end('CodeGem is not connected to the kernel. Its chat panel says why.');
+    }
+    return { done, stop };
   }
 
   private get kernel(): Kernel.IKernelConnection | undefined {
@@ -132,6 +168,12 @@ export class Link {
     if (message.kind === 'welcome') {
       noteKernel(this.kernel?.id, true);
       this.become(message.protocol === PROTOCOL ? 'ready' : 'mismatch');
+    } else if (message.kind === 'cell:reply') {
+      this.requests.get(message.request)?.(message);
+    } else if (message.kind === 'cell:review') {
+      if (message.documents.includes(this.windows.here.idOf(this.context))) {
+        this.reviewed.emit(message);
+      }
     } else if (message.id) {
       void this.answer(message);
     } else {
@@ -169,6 +211,7 @@ export class Link {
   private become(state: State): void {
     if (state !== this.state) {
       this.state = state;
+      this.requests.forEach(end => end({ is_done: true, error: 'The kernel has stopped or restarted.' }));
       this.stateChanged.emit(state);
     }
   }

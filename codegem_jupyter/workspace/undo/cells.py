@@ -31,7 +31,7 @@ async def revert(edit: LiveEdit, editor: Editor | None, recording: Recording) ->
         )
     copies = copies or [_ClosedNotebook(path, await storage.read(path, editor), editor)]
     # Windows that do not share a notebook have a copy each, and any of them may hold the change.
-    plans = [(copy, _Reversal(edit.cells, await copy.cells())) for copy in copies]
+    plans = [(copy, Reversal(edit.cells, await copy.cells())) for copy in copies]
     plans.sort(key=lambda pair: -len(pair[1].changes))
     holders = [(copy, plan) for copy, plan in plans if plan.changes]
     for number, (copy, plan) in enumerate(holders):
@@ -41,7 +41,7 @@ async def revert(edit: LiveEdit, editor: Editor | None, recording: Recording) ->
             await copy.apply(changes)
     if obstacles := [reason for _, plan in holders or plans for reason in plan.obstacles]:
         raise ToolError(" ".join(dict.fromkeys(obstacles)))
-    if not holders and path.is_file() and _Reversal(edit.cells, notebook_cells(path)).changes:
+    if not holders and path.is_file() and Reversal(edit.cells, notebook_cells(path)).changes:
         raise ToolError(
             "The change is in the saved file, but not in the open notebook. "
             "Reload that from disk, or save it, and undo again."
@@ -96,7 +96,7 @@ class _ClosedNotebook:
         await storage.write(self.path, self._data, after, self._editor)
 
 
-class _Reversal:
+class Reversal:
     """The `changes` that take the `made` ones back in `cells`, and the `obstacles` to the rest."""
 
     def __init__(self, made: Sequence[CellChange], cells: Sequence[Cell]) -> None:
@@ -104,7 +104,7 @@ class _Reversal:
         self.changes: list[CellChange] = []
         self.obstacles: list[str] = []
         before, after = outline.before_and_after(made)
-        self._ids = outline.identify(before, after, outline.outline_of(cells))
+        self.ids = outline.identify(before, after, outline.outline_of(cells))
         self._order = [cell.id for cell in cells]
         self._earlier_order = list(before)
         by_cell: dict[str, list[CellChange]] = {}
@@ -116,7 +116,7 @@ class _Reversal:
         places = {name: place for place, name in enumerate(before)}
         for name in sorted(by_cell, key=lambda name: places.get(name, -1)):
             first, last = by_cell[name][0], by_cell[name][-1]
-            self._revert_cell(first, last, present.get(self._ids.get(name, name)))
+            self._revert_cell(first, last, present.get(self.ids.get(name, name)))
             self._displaced.discard(name)
 
     def _revert_cell(self, first: CellChange, last: CellChange, cell: Cell | None) -> None:
@@ -160,7 +160,7 @@ class _Reversal:
         above = self._place(first, cell_id)
         self.changes.append(CellChange(cell_id, first.kind, None, source, above, new_extras=extras))
         self._order.insert(self._order.index(above) + 1 if above else 0, cell_id)
-        self._ids[first.id] = cell_id
+        self.ids[first.id] = cell_id
 
     def _place(self, first: CellChange, cell_id: str) -> str | None:
         """The cell to go below: its neighbour above, or else the one above its neighbour below."""
@@ -168,7 +168,7 @@ class _Reversal:
         if first.id not in earlier:  # a record of version 1 knows one neighbour
             return first.after if first.after in (None, *order) else next(reversed(order), None)
         index = earlier.index(first.id)
-        settled = {name: self._ids.get(name) for name in earlier if name not in self._displaced}
+        settled = {name: self.ids.get(name) for name in earlier if name not in self._displaced}
         above, below = (
             [found for name in names if (found := settled.get(name)) and found in order]
             for names in (earlier[:index], earlier[index + 1 :])

@@ -17,6 +17,7 @@ from codegem_jupyter.notebook.file import NotebookFile, is_notebook
 from codegem_jupyter.secrets import Secrets
 from codegem_jupyter.workspace.undo.cells import revert as revert_cells
 from codegem_jupyter.workspace.undo.files import FileUndo, joined
+from codegem_jupyter.workspace.undo.review import without_rejected
 from codegem_jupyter.workspace.undo.store import (
     FOLDER,
     Change,
@@ -92,7 +93,7 @@ class Undo:
 
     def is_undone(self) -> bool:
         undone = self.folder.undone()
-        return bool(undone) and not self._left(undone)
+        return bool(undone or self.folder.note("rejected", [])) and not self._left(undone)
 
     def is_left(self) -> bool:
         """Whether anything remains to be undone."""
@@ -148,7 +149,7 @@ class Undo:
         return TurnFolder(self.folder.path / "spare")
 
     def _left(self, undone: set[str]) -> list[Step]:
-        return _steps({key: it for key, it in self.folder.changes().items() if key not in undone})
+        return _steps({key: it for key, it in without_rejected(self.folder).items() if key not in undone})
 
     async def _revert(
         self, steps: list[Step], turn: TurnFolder, counter: TurnFolder, done: set[str]
