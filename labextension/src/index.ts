@@ -7,7 +7,7 @@ import { INotebookTracker, Notebook, NotebookActions, NotebookPanel } from '@jup
 
 import { Documents, Message } from './documents';
 import { hasFailed, offerFix } from './fixButton';
-import { addCellFeatures } from './inCells/commands';
+import { cellCommands } from './inCells/commands';
 import { diffSlot } from './inCells/parts';
 import { Suggestions } from './inCells/suggestions';
 import { Link } from './link';
@@ -34,7 +34,7 @@ function linkNotebooks(tracker: INotebookTracker, windows: Windows): (panel: Not
   return linkOf;
 }
 
-function addCommands(app: JupyterFrontEnd, tracker: INotebookTracker, sidebar: Sidebar): string[] {
+function chatCommands(app: JupyterFrontEnd, tracker: INotebookTracker, sidebar: Sidebar) {
   const tell = (message: Message) => {
     if (!sidebar.isVisible) {
       app.shell.activateById(sidebar.id);
@@ -45,7 +45,7 @@ function addCommands(app: JupyterFrontEnd, tracker: INotebookTracker, sidebar: S
     const { activeCell, activeCellIndex } = tracker.currentWidget!.content;
     return { id: activeCell!.model.id, label: `Cell ${activeCellIndex + 1}` };
   };
-  const commands = {
+  return {
     'codegem:chat': {
       label: 'Chat with CodeGem',
       execute: () => tell({ kind: 'focus' })
@@ -66,10 +66,6 @@ function addCommands(app: JupyterFrontEnd, tracker: INotebookTracker, sidebar: S
       execute: () => tell({ kind: 'fix', cell: activeCell() })
     }
   };
-  for (const [id, command] of Object.entries(commands)) {
-    app.commands.addCommand(id, { ...command, icon: args => (args.isPalette ? undefined : gemIcon) });
-  }
-  return Object.keys(commands);
 }
 
 function offerFixes(app: JupyterFrontEnd): void {
@@ -105,14 +101,17 @@ const plugin: JupyterFrontEndPlugin<void> = {
     sidebar.follow(tracker.currentWidget);
     tracker.currentChanged.connect((_, notebook) => sidebar.follow(notebook));
 
-    for (const command of [...addCommands(app, tracker, sidebar), ...addCellFeatures(app, tracker, linkOf)]) {
+    const commands = { ...chatCommands(app, tracker, sidebar), ...cellCommands(tracker, linkOf) };
+    for (const [command, options] of Object.entries(commands)) {
+      app.commands.addCommand(command, { ...options, icon: args => (args.isPalette ? undefined : gemIcon) });
       palette?.addItem({ command, category: 'CodeGem', args: { isPalette: true } });
     }
     offerFixes(app);
     completer?.registerInlineProvider(new Suggestions(linkOf));
     editors.addExtension({
       name: 'codegem:prose',
-      factory: ({ inline }) => (inline ? EditorExtensionRegistry.createImmutableExtension([prose, diffSlot]) : null)
+      factory: ({ inline }) =>
+        inline ? EditorExtensionRegistry.createImmutableExtension([prose, diffSlot]) : null
     });
   }
 };

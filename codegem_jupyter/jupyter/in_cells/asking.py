@@ -24,6 +24,7 @@ from codegem_jupyter.workspace.context import TurnContext
 ROOM_FOR_CELLS, ROOM_FOR_VARIABLES = 1_500, 1_000
 WATCH_SECONDS = 0.05
 
+IMPORT = re.compile(r"^(?:import|from) [^(\\\n]*$", re.MULTILINE)
 _FENCE = re.compile(r" *(`{3,}) *([\w+-]*)\s*")
 
 
@@ -103,7 +104,7 @@ async def ask_once(
 
 
 def surroundings(
-    state: KernelState, settings: Settings, above: Sequence[Cell], about: str
+    state: KernelState, settings: Settings, above: Sequence[Cell], about: str, *, only_imports: bool = False
 ) -> tuple[str, Secrets]:
     """The variables and the code above, masked. It has no value and no output, whatever `share_values` is."""
     context = TurnContext(state.pool.root, working_directory(), settings, state.namespace)
@@ -113,9 +114,9 @@ def surroundings(
     secrets.learn_variables(context.variables)
     secrets.learn_text(f"{code}\n{about}")
     code = secrets.mask(code)
-    if len(code) > ROOM_FOR_CELLS:  # the imports say what `pd` or `px` is, however far up they are
-        start = code.find("\n", len(code) - ROOM_FOR_CELLS) + 1 or len(code)
-        code = "".join(re.findall(r"(?m)^(?:import|from) [^(\n]*\n", code[:start])[-20:]) + code[start:]
+    if only_imports or len(code) > ROOM_FOR_CELLS:  # they say what `pd` or `px` is, however far up they are
+        start = len(code) if only_imports else code.find("\n", -ROOM_FOR_CELLS) + 1 or len(code)
+        code = "\n".join([*IMPORT.findall(code[:start])[-20:], code[start:]]).strip()
     # Sorted, so that the server's cache outlasts typing.
     variables = sorted(KernelContext(context, {}, about).told["variables"].items())
     sections = [

@@ -50,7 +50,7 @@ class Review:
 
     def note_change(self, notebook: Path, ids: Iterable[str]) -> None:
         """Outside a turn, the change is the user's own wish, such as an undo."""
-        self._runs.changed.update(ids)
+        self._runs.note_change(ids)
         if self._state.is_busy and (turns := self._state.pool.latest().turns):
             turn = turns[-1]
             self.add(Author(str(turn.changes.folder.path), str(notebook), turn.session, turn.scripted))

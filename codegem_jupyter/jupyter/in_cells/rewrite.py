@@ -1,21 +1,31 @@
 """A prompt in a cell: one request, whose reply replaces the cell or its selected lines."""
 
+import asyncio
 import re
 import textwrap
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher
+from functools import partial
 
 from codegem_jupyter.errors import CodeGemError
 from codegem_jupyter.events import Event, Progress, Retrying
 from codegem_jupyter.jupyter.browser import Document
-from codegem_jupyter.jupyter.in_cells.asking import KeptModel, ask_once, blocks_in, fenced, surroundings
+from codegem_jupyter.jupyter.in_cells.asking import (
+    IMPORT,
+    KeptModel,
+    ask_once,
+    blocks_in,
+    fenced,
+    surroundings,
+)
 from codegem_jupyter.jupyter.in_cells.review import Author, Review
 from codegem_jupyter.jupyter.state import KernelState
 from codegem_jupyter.messages import Request, UserMessage
 from codegem_jupyter.notebook import markdown, outline
 from codegem_jupyter.notebook.cells import Cell, CellChange
+from codegem_jupyter.notebook.prompts import own_code
 from codegem_jupyter.settings import Settings
 from codegem_jupyter.text import one_line
 from codegem_jupyter.three_way import merge
@@ -24,19 +34,23 @@ from codegem_jupyter.workspace.undo.turn import Undo
 
 SYSTEM = "You edit one cell of a Jupyter notebook. You reply with one code block and no explanation."
 MOST_GROWTH = 6_000  # characters by which a reply may exceed twice the lines that it replaces
-_NOT_THE_CELL = ("bash", "sh", "shell", "console", "output")  # as a model says what to install, or to expect
+_ABOUT_AN_ERROR = re.compile(r"\b(?:fix|error|fail|bug|wrong|work)", re.IGNORECASE)
 
 
 class Passage:
     """The lines of a cell that are to be replaced. The model sees them without their indentation."""
 
-    def __init__(self, kind: str, source: str, selected: tuple[int, int] | None) -> None:
+    def __init__(
+        self, kind: str, source: str, selected: tuple[int, int] | None, earlier: Sequence[str]
+    ) -> None:
         lines = source.split("\n")
         start, stop = selected or (0, len(lines))
         self.kind, self.above, self.below = kind, lines[:start], lines[stop:]
         margins = [line[: -len(line.lstrip())] for line in lines[start:stop] if line.strip()]
         self._margin = min(margins, key=len, default="")
         self.text = "\n".join(line.removeprefix(self._margin) for line in lines[start:stop])
+        pieces = [*earlier, *IMPORT.findall("\n".join(earlier))]
+        self._earlier = [piece for piece in pieces if piece and piece not in self.text and kind == "code"]
         self.has_fences = "```" in source or kind != "code"
 
     def request(self, prompt: str, context: str) -> Request:
@@ -47,7 +61,7 @@ class Passage:
         if self.text.strip():
             what = "lines" if self.above or self.below else "cell"
             sections.append(f"The {what} to edit:\n{fenced(self.text, language)}")
-            order = f"Reply with the edited {what} in full, in one {language} block. Keep the rest as it is."
+            order = f"Reply with the edited {what} in full, in one {language} block, and no earlier code."
         else:
             order = f"Reply with only the new {language} for this, in one block. Do not repeat earlier code."
         message = UserMessage(prompt, "\n\n".join(filter(None, sections)), plain=f"Task: {prompt}\n{order}")
@@ -58,9 +72,15 @@ class Passage:
         blocks = [
             (block.text, block.is_closed)
             for block in blocks_in(reply, may_nest=self.has_fences)
-            if block.language not in _NOT_THE_CELL or self.text.startswith(("%%", "!"))
+            if self._may_be(block.language)
         ]
         return next((it for it in blocks if it[0].strip() != self.text.strip()), next(iter(blocks), None))
+
+    def _may_be(self, language: str) -> bool:
+        """Other blocks say what to install or to expect, or are examples within Markdown."""
+        if self.kind != "code":
+            return language in ("", "markdown", "md", "text")
+        return language not in ("bash", "sh", "shell", "console", "output") or self.text[:1] in ("%", "!")
 
     def is_answered(self, reply: str) -> bool:
         """Whatever follows the block is an explanation, which is not worth the wait."""
@@ -68,7 +88,9 @@ class Passage:
         return is_closed and not self.has_fences and code.strip() != self.text.strip()
 
     def replaced_by(self, code: str) -> str:
-        """The whole cell. A model may repeat the lines round a selection, and indent it or not."""
+        """The whole cell. A model may repeat earlier cells or neighbouring lines, and indent or not."""
+        while echo := next((each for each in self._earlier if _begins_with(code, each)), None):
+            code = code.removeprefix(echo).lstrip("\n")
         lines = code.rstrip().lstrip("\n").split("\n")
         above, below = (textwrap.dedent("\n".join(it)).strip().split("\n") for it in (self.above, self.below))
         if any(above) and _stripped(lines[: len(above)]) == _stripped(above):
@@ -81,16 +103,17 @@ class Passage:
 
     def preview(self, code: str) -> str:
         """The cell while `code` arrives: the old lines that it has not reached yet are still there."""
-        old, (*new, partial) = self.text.split("\n"), code.split("\n")
+        old, (*new, last) = self.text.split("\n"), code.split("\n")
         *matches, _ = SequenceMatcher(None, old, new, autojunk=False).get_matching_blocks()
         rest = old[matches[-1].a + matches[-1].size :] if matches else old
-        is_news = partial.strip("` ") and not (rest and rest[0].startswith(partial))
-        return self.replaced_by("\n".join([*new, *([partial] if is_news else []), *rest]))
+        is_news = last.strip("` ") and not (rest and rest[0].startswith(last))
+        return self.replaced_by("\n".join([*new, *([last] if is_news else []), *rest]))
 
 
 class Rewriter:
     def __init__(self, state: KernelState) -> None:
         self._state, self._model = state, KeptModel(state)
+        self._starting = asyncio.Lock()  # several cells may ask at once
 
     async def rewrite(
         self,
@@ -106,36 +129,34 @@ class Rewriter:
         model = self._model.get(settings)
         cells = await document.cells(outputs=False)
         cell = _find(cell_id, cells)
-        context, secrets = surroundings(
-            state, settings, cells[: cells.index(cell)], f"{prompt}\n{cell.source}"
-        )
-        if re.search(r"(?i)\b(fix|error|fail|bug|wrong|work)", prompt):
-            context = "\n\n".join(filter(None, [context, state.last_error(cell.id)]))
-        passage = Passage(cell.kind, secrets.mask(cell.source), selected)
-        longest = 2 * len(passage.text) + MOST_GROWTH
         label = f"{model.name} (scripted)" if model.scripted else model.name
-
-        def show(event: Event) -> None:
-            if isinstance(event, Progress):
-                tell(status=event.label + (f" {event.done / event.total:.0%}" if event.total else "…"))
-            elif isinstance(event, Retrying):
-                tell(status=f"{event.reason} Trying again…")
+        async with self._starting:
+            await model.start(partial(_show, tell))
+        tell(status=f"Asking {label}…")
+        above, about = cells[: cells.index(cell)], f"{prompt}\n{cell.source}"
+        # A small model copies the code that it is shown, and the variables say most of what that has done.
+        is_brief = model.capabilities.small and bool(state.namespace.variables())
+        context, secrets = await asyncio.to_thread(
+            surroundings, state, settings, above, about, only_imports=is_brief
+        )
+        if _ABOUT_AN_ERROR.search(prompt):
+            context = "\n\n".join(filter(None, [context, state.last_error(cell.id)]))
+        earlier = [own_code(each.source) for each in above if each.kind == "code"]
+        passage = Passage(cell.kind, secrets.mask(cell.source), selected, earlier)
+        longest, shown = 2 * len(passage.text) + MOST_GROWTH, ""
 
         def is_enough(reply: str) -> bool:
+            nonlocal shown
             if len(reply) > longest:
                 raise CodeGemError("The reply went on and on, so the cell is as it was. Ask for less.")
-            if found := passage.code_in(reply):
-                tell(
-                    status=f"{label} is writing…",
-                    preview=secrets.unmask(passage.preview(found[0]), cell.source),
-                )
+            if (found := passage.code_in(reply)) and shown != (preview := passage.preview(found[0])):
+                shown = preview
+                tell(status=f"{label} is writing…", preview=secrets.unmask(preview, about))
             return passage.is_answered(reply)
 
-        await model.start(show)
-        tell(status=f"Asking {label}…")
         request = passage.request(secrets.mask(prompt), context)
-        code = _code_of(passage, *await ask_once(model, request, is_enough, show))
-        source = secrets.unmask(passage.replaced_by(code), cell.source)
+        code = _code_of(passage, *await ask_once(model, request, is_enough, partial(_show, tell)))
+        source = secrets.unmask(passage.replaced_by(code), about)
         if source.strip() == cell.source.strip():
             raise CodeGemError("The model left the cell as it is. Say more exactly what to change.")
         syntax.refuse_omissions(cell.source, source)
@@ -168,14 +189,21 @@ class Rewriter:
         self._state.part(Review).add(Author(str(undo.folder.path), str(document.path), "", is_scripted))
 
 
+def _show(tell: Callable[..., None], event: Event) -> None:
+    if isinstance(event, Progress):
+        tell(status=event.label + (f" {event.done / event.total:.0%}" if event.total else "…"))
+    elif isinstance(event, Retrying):
+        tell(status=f"{event.reason} Trying again…")
+
+
 def _code_of(passage: Passage, reply: str, is_broken: bool) -> str:
     """A reply with no block counts only if it is plainly the cell itself."""
-    code, is_closed = passage.code_in(reply) or (reply, False)
+    code, is_closed = (found := passage.code_in(reply)) or (reply, False)
     if is_broken and not is_closed:
         raise CodeGemError(
             "The reply was cut off, so the cell is as it was. Try again, or select fewer lines."
         )
-    if code is reply and passage.kind == "code":
+    if not found and passage.kind == "code":
         code = reply.strip("\n").strip("`")
         is_prose = syntax.new_syntax_error(".py", "", textwrap.dedent(re.sub(r"(?m)^[%!].*", "", code)))
         if is_prose or re.fullmatch(r"\s*\w*\s*", code):
@@ -187,6 +215,10 @@ def _find(cell_id: str, cells: list[Cell]) -> Cell:
     if found := next((cell for cell in cells if cell.id == cell_id), None):
         return found
     raise CodeGemError("The cell has been deleted.")
+
+
+def _begins_with(code: str, statements: str) -> bool:
+    return code.startswith(f"{statements}\n") and bool(code[len(statements) :].lstrip("\n")[:1].strip())
 
 
 def _stripped(lines: list[str]) -> list[str]:

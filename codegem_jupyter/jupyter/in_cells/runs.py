@@ -1,7 +1,7 @@
 """Which source each cell ran with, and so which cells a change of CodeGem's has put out of date."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 
@@ -23,11 +23,14 @@ class Run:
 
 class Runs:
     def __init__(self, state: KernelState) -> None:
-        self.changed: set[str] = set()  # by CodeGem; the user's own edits are the user's business
         self.on_run: Callable[[], None] = lambda: None
         self._runs: dict[str, Run] = {}
+        self._changed: dict[str, int] = {}  # when CodeGem changed each; the user's own edits mark nothing
         self._clock = count()
         state.shell.events.register("post_run_cell", self._note)
+
+    def note_change(self, ids: Iterable[str]) -> None:
+        self._changed |= dict.fromkeys(ids, next(self._clock))
 
     def outdated(self, cells: Sequence[Cell]) -> list[str]:
         """The ids of the cells to run again, in the notebook's order."""
@@ -38,17 +41,17 @@ class Runs:
             if cell.kind == "code"
         ]
         due: set[str] = set()
-        for name in list(self.changed):
+        for name, changed_at in list(self._changed.items()):
             run, cell = runs.get(name), next((cell for cell in now if cell.id == name), None)
             has_run = run and cell and run.source == cell.source
             was = None if run is None else run.earlier if has_run else run.source
-            since = run.since if run and has_run else math.inf
+            since = run.since if run and has_run else math.inf if cell else changed_at
             before = [each for each in now if each.id != name]
             before += [] if was is None else [Cell(name, "code", was, execution_count=1)]
             if found := {each for each in outdated(before, now) if runs[each].at < since}:
                 due |= found if has_run else {name, *found}
-            elif has_run:
-                self.changed.discard(name)
+            elif has_run or not cell:
+                del self._changed[name]
         return [cell.id for cell in now if cell.id in due]
 
     def _note(self, result: ExecutionResult | None) -> None:
@@ -59,5 +62,5 @@ class Runs:
         self._runs[cell] = (
             replace(last, at=at) if last and is_same else Run(source, at, at, last.source if last else None)
         )
-        if self.changed:
+        if self._changed:
             self.on_run()

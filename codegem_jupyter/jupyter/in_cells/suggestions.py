@@ -1,5 +1,6 @@
 """The rest of the line that the user is typing, for JupyterLab's inline completer."""
 
+import asyncio
 import re
 from dataclasses import replace
 from urllib.parse import urlsplit
@@ -17,7 +18,7 @@ from codegem_jupyter.secrets.values import MASK
 from codegem_jupyter.settings import Settings
 
 SYSTEM = "You complete Python code in a Jupyter notebook. You reply with one code block and no explanation."
-CONTEXT = 4_000  # no conversation has this window, so an embedded model gets a server of its own
+CONTEXT = 4_095  # no conversation has this window, so an embedded model gets a server of its own
 MOST_LINES = 30  # of the cell, above the cursor
 LONGEST_REPLY = 600  # characters, besides a repetition of those lines
 
@@ -47,7 +48,7 @@ class Suggester:
         await self._model.start_for_good(model)
         cells = await document.cells(outputs=False)
         above = cells[: next((at for at, cell in enumerate(cells) if cell.id == cell_id), 0)]
-        context, secrets = surroundings(state, settings, above, before + after)
+        context, secrets = await asyncio.to_thread(surroundings, state, settings, above, before + after)
         *lines, line = secrets.mask(before + after).split("\n")[: before.count("\n") + 1]
         if not line.startswith(typed):  # a secret is being typed
             return ""

@@ -1,19 +1,13 @@
-/** Gives each notebook its review, and adds the commands that act inside cells. */
+/** The commands that act inside cells. */
 
-import { JupyterFrontEnd } from '@jupyterlab/application';
 import { INotebookTracker, NotebookPanel } from '@jupyterlab/notebook';
 
 import { Link } from '../link';
-import { gemIcon } from '../sidebar';
 import { promptIn } from './prompt';
 import { Review } from './review';
 
-/** Returns the commands' ids. */
-export function addCellFeatures(
-  app: JupyterFrontEnd,
-  tracker: INotebookTracker,
-  linkOf: (panel: NotebookPanel) => Link
-): string[] {
+/** This also gives each notebook the review that they act on. */
+export function cellCommands(tracker: INotebookTracker, linkOf: (panel: NotebookPanel) => Link) {
   const reviews = new WeakMap<NotebookPanel, Review>();
   tracker.widgetAdded.connect((_, panel) => reviews.set(panel, new Review(panel, linkOf(panel))));
   const review = () => reviews.get(tracker.currentWidget!);
@@ -26,11 +20,12 @@ export function addCellFeatures(
     isEnabled: () => !!review()?.changes.length,
     execute: () => review()!.judge(verdict)
   });
-  const commands = {
+  return {
     'codegem:edit': {
       label: 'Edit Cell with CodeGem',
       isEnabled: () => !!tracker.activeCell,
-      execute: () => promptIn(tracker.activeCell!, tracker.currentWidget!.content, linkOf(tracker.currentWidget!))
+      execute: () =>
+        promptIn(tracker.activeCell!, tracker.currentWidget!.content, linkOf(tracker.currentWidget!))
     },
     'codegem:accept': { label: 'Accept the Change to This Cell', ...forOne('accept') },
     'codegem:reject': { label: 'Reject the Change to This Cell', ...forOne('reject') },
@@ -42,8 +37,4 @@ export function addCellFeatures(
       execute: () => review()!.runOutdated()
     }
   };
-  for (const [id, command] of Object.entries(commands)) {
-    app.commands.addCommand(id, { ...command, icon: args => (args.isPalette ? undefined : gemIcon) });
-  }
-  return Object.keys(commands);
 }

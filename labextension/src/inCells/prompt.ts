@@ -36,7 +36,14 @@ class CellPrompt {
     this.input.ariaLabel = 'Prompt for this cell';
     this.status.role = 'status';
     const close = button('Close', () => this.close());
-    const line = element('div', 'codegem-line', gemIcon.element({ tag: 'span' }), this.input, this.action, close);
+    const line = element(
+      'div',
+      'codegem-line',
+      gemIcon.element({ tag: 'span' }),
+      this.input,
+      this.action,
+      close
+    );
     this.node = element('div', 'codegem-prompt', line, this.status);
     this.row = addRow(cell, 'above', this.node);
     this.row.disposed.connect(() => this.request?.stop());
@@ -76,7 +83,9 @@ class CellPrompt {
     const [start, end] = this.selectedLines() ?? [];
     const lines = start! + 1 === end ? `line ${end}` : `lines ${start! + 1}–${end}`;
     const isEmpty = !this.cell.model.sharedModel.getSource().trim();
-    this.input.placeholder = isEmpty ? 'What should this cell do?' : `How should ${end ? lines : 'this cell'} change?`;
+    this.input.placeholder = isEmpty
+      ? 'What should this cell do?'
+      : `How should ${end ? lines : 'this cell'} change?`;
   }
 
   private async send(): Promise<void> {
@@ -85,7 +94,10 @@ class CellPrompt {
       return;
     }
     const message = { kind: 'cell:rewrite', cell: this.cell.model.id, prompt, lines: this.selectedLines() };
-    this.become(this.link.request(message, reply => this.onProgress(reply)), 'Starting…');
+    this.become(
+      this.link.request(message, reply => this.onProgress(reply)),
+      'Starting…'
+    );
     try {
       const isChanged = await this.request!.done;
       this.become(undefined, 'Stopped. The cell is as it was.');

@@ -112,7 +112,12 @@ export class Review {
 
   private deletionRow(cell: Cell, change: Change): Widget {
     const source = element('pre', 'codegem-deleted', change.original ?? '');
-    const node = element('div', 'codegem-deletion', source, element('div', 'codegem-line', ...this.controls(change)));
+    const node = element(
+      'div',
+      'codegem-deletion',
+      source,
+      element('div', 'codegem-line', ...this.controls(change))
+    );
     return addRow(cell, change.cell === null ? 'above' : 'end', node);
   }
 
@@ -135,7 +140,9 @@ export class Review {
       button('Accept all', () => this.judge('accept'), 'codegem-primary'),
       button('Reject all', () => this.judge('reject'))
     ];
-    const run = button(`Run ${counted(outdated.length).replace(' ', ' out-of-date ')}`, () => this.runOutdated());
+    const run = button(`Run ${counted(outdated.length).replace(' ', ' out-of-date ')}`, () =>
+      this.runOutdated()
+    );
     const key = `${changes.length} ${outdated.length}`;
     if (key !== this.bar.dataset.key) {
       this.bar.dataset.key = key;

@@ -41,7 +41,12 @@ export class Suggestions implements IInlineCompletionProvider {
     }
     const { model, node } = cell;
     const [before, after] = [text.slice(0, offset), text.slice(offset)];
-    const { done, stop } = (this.request = link.request({ kind: 'cell:suggest', cell: model.id, before, after }));
+    const { done, stop } = (this.request = link.request({
+      kind: 'cell:suggest',
+      cell: model.id,
+      before,
+      after
+    }));
     const timer = setTimeout(stop, PATIENCE_MILLISECONDS);
     model.sharedModel.changed.connect(stop);
     node.addEventListener('focusout', stop);
