@@ -149,7 +149,7 @@ def test_a_tab_that_is_opened_again_takes_over_in_mid_turn(lab):
     code = """
 import time
 from unittest.mock import Mock, patch
-with patch.dict(vars(state_of(get_ipython())), pool=Mock(busy=True)):
+with patch.dict(vars(state_of(get_ipython())), pool=Mock(busy=True, latest=lambda: Mock(turns=[]))):
     Path('started').touch()
     while not Path('reopened').exists():
         time.sleep(0.05)

@@ -8,7 +8,7 @@ import asyncio
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from codegem_jupyter.agent.background import Job
 from codegem_jupyter.errors import CodeGemError
@@ -46,6 +46,12 @@ class Review:
 
     def add(self, author: Author) -> None:
         self._authors[author.folder] = author
+        self.look_soon()
+
+    def resume(self, authors: Iterable[Sequence[Any]]) -> None:
+        """Take the browser's copy of the list, and report afresh."""
+        known = {author.folder: author for author in map(Author._make, authors)}
+        self._authors = known | self._authors
         self.look_soon()
 
     def note_change(self, notebook: Path, ids: Iterable[str]) -> None:

@@ -5,21 +5,31 @@ One that names a `request` gets `cell:reply`s, the last with `is_done` and a `re
 
 import asyncio
 from functools import partial
+from typing import TYPE_CHECKING
 
 from codegem_jupyter.agent.background import Job
 from codegem_jupyter.errors import CodeGemError
-from codegem_jupyter.jupyter.in_cells.review import Author, Review
 from codegem_jupyter.jupyter.state import KernelState
 from codegem_jupyter.messages import JSONObject
 from codegem_jupyter.settings import Settings
 
+if TYPE_CHECKING:
+    from codegem_jupyter.jupyter.in_cells.review import Review
+
 
 class CellService:
+    """Typing alone brings it in, so it imports each feature on first use."""
+
     def __init__(self, state: KernelState) -> None:
         assert state.editor.link
         self._state, self._link = state, state.editor.link
-        self.review = state.part(Review)
         self._running: dict[asyncio.Task[object], JSONObject] = {}
+
+    @property
+    def review(self) -> "Review":
+        from codegem_jupyter.jupyter.in_cells.review import Review
+
+        return self._state.part(Review)
 
     def receive(self, message: JSONObject) -> None:
         """From any thread."""
@@ -30,10 +40,8 @@ class CellService:
             for task, asked in self._running.items():
                 if asked["sender"] == message["sender"] and message.get("stops") in (None, asked["request"]):
                     task.cancel()
-            return
-        for author in message.get("authors", ()):
-            self.review.add(Author(*author))
-        self.review.look_soon()
+        else:
+            self.review.resume(message.get("authors", ()))
 
     async def _answer(self, message: JSONObject) -> None:
         task = asyncio.current_task()
