@@ -49,7 +49,7 @@ def _scores(tool: str, python: str, model: str, corpora: list[Any], folder: Path
         rankings = run_job(tool, python, job | {"queries": [query["query"] for query in queries]}, folder)
         judged += zip(rankings, ({*q["relevant"], *q.get("secondary", [])} for q in queries), strict=True)
     firsts = [bool(relevant.intersection(ranking[:1])) for ranking, relevant in judged]
-    return statistics.mean(ndcg_at_10(*pair) for pair in judged), 100 * statistics.mean(firsts)
+    return round(statistics.mean(ndcg_at_10(*pair) for pair in judged), 3), 100 * statistics.mean(firsts)
 
 
 def _fetched(corpus: dict[str, Any], folder: Path) -> Path:
