@@ -26,12 +26,12 @@ def quality_rows(data: Path, peers: Peers, vectors: bool = True, keep: Path | No
 
         ndcg, firsts = _scores("ours", sys.executable, "none", corpora, folder)
         peer_ndcg, peer_firsts = peer_scores("semble", peers.semble, peers.semble_model)
-        yield at_least("NDCG@10 without vectors, beside semble", ndcg, peer_ndcg, "", 0.87)
+        yield at_least("NDCG@10 without vectors, beside semble", ndcg, peer_ndcg, "", 0.91)
         yield Row("Right file first without vectors, beside semble", firsts, peer_firsts, "%")
         if vectors:
             ndcg, firsts = _scores("ours", sys.executable, GEMMA, corpora, folder)
             peer_ndcg, peer_firsts = peer_scores("superqode", peers.superqode, GEMMA)
-            yield at_least("NDCG@10", ndcg, peer_ndcg, "", 0.93)
+            yield at_least("NDCG@10", ndcg, peer_ndcg, "", 0.935)
             yield at_least("Right file first", firsts, peer_firsts, "%", 83)
 
 
@@ -49,7 +49,7 @@ def _scores(tool: str, python: str, model: str, corpora: list[Any], folder: Path
         rankings = run_job(tool, python, job | {"queries": [query["query"] for query in queries]}, folder)
         judged += zip(rankings, ({*q["relevant"], *q.get("secondary", [])} for q in queries), strict=True)
     firsts = [bool(relevant.intersection(ranking[:1])) for ranking, relevant in judged]
-    return statistics.mean(ndcg_at_10(*pair) for pair in judged), 100 * statistics.mean(firsts)
+    return round(statistics.mean(ndcg_at_10(*pair) for pair in judged), 3), 100 * statistics.mean(firsts)
 
 
 def _fetched(corpus: dict[str, Any], folder: Path) -> Path:

@@ -177,6 +177,8 @@ class Agent:
             raise CodeGemError(f"There is nothing to {'redo' if again else 'undo'}.")
         undo = self._context(turn.record.id).undo
         report = await (undo.redo() if again else undo.undo())
+        if not (again or turn.record.seconds):  # its process died, and so logged no end
+            report.unrecorded.append("It was cut off, so what its last command changed may have no record.")
         done, outcome = "brought back" if again else "undid", captions.undone(report, self.root)
         heading = ("Redone. " if again else "Undone. ") if report.restored else ""
         self.conversation.add(turn.record, "undo", text=heading + outcome or "Nothing was left to change.")
@@ -246,7 +248,8 @@ class Agent:
             from codegem_jupyter.models.setup.choice import choose_model
 
             name = await choose_model(self._settings, self.root, lambda *asked: user.ask(Question(*asked)))
-        wanted = replace(self._settings, model=name, mode="ask", readable=())  # these need no restart
+        # These need no restart.
+        wanted = replace(self._settings, model=name, mode="ask", readable=(), completion_model="")
         if self._model is None or wanted != self._opened_with:
             await self._close_parts()
             self._model = open_model(wanted)

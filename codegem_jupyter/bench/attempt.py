@@ -21,6 +21,7 @@ from codegem_jupyter.bench.worker import SECONDS_TO_START, Assignment, Effort
 from codegem_jupyter.errors import CodeGemError
 from codegem_jupyter.folders import data_folder
 from codegem_jupyter.processes.process import Process
+from codegem_jupyter.processes.sandbox.selfcheck import availability
 from codegem_jupyter.settings import Settings
 from codegem_jupyter.text import one_line
 
@@ -66,6 +67,8 @@ async def _work(trial: Trial, project: Path) -> Effort:
     task, settings, total = trial.task, trial.settings, Effort()
     if trial.model == SCRIPTED:
         settings = replace(settings, model=solution_model(task, project))
+        if (back_end := availability(project).back_end) and back_end.limits:
+            settings = replace(settings, mode="auto")  # a solution's commands may have to write
     environment = _environment(settings, project.with_name("home"))
     kernel = task.files[KERNEL].data if KERNEL in task.files else None
     for number, prompt in enumerate(task.prompts):

@@ -1,12 +1,16 @@
 import { ILayoutRestorer, JupyterFrontEnd, JupyterFrontEndPlugin } from '@jupyterlab/application';
 import { ICommandPalette } from '@jupyterlab/apputils';
 import { EditorExtensionRegistry, IEditorExtensionRegistry } from '@jupyterlab/codemirror';
+import { ICompletionProviderManager } from '@jupyterlab/completer';
 import { IDocumentWidgetOpener } from '@jupyterlab/docmanager';
 import { INotebookTracker, NotebookActions, NotebookPanel } from '@jupyterlab/notebook';
 
 import { offerButtons } from './approvals';
 import { Documents, Message } from './documents';
 import { hasFailed, offerFixes } from './fixButton';
+import { cellCommands } from './inCells/commands';
+import { diffSlot } from './inCells/parts';
+import { Suggestions } from './inCells/suggestions';
 import { Link } from './link';
 import { isPrompt, prose } from './prose';
 import { gemIcon, Sidebar } from './sidebar';
@@ -31,7 +35,7 @@ function linkNotebooks(tracker: INotebookTracker, windows: Windows): (panel: Not
   return linkOf;
 }
 
-function addCommands(app: JupyterFrontEnd, tracker: INotebookTracker, sidebar: Sidebar): string[] {
+function chatCommands(app: JupyterFrontEnd, tracker: INotebookTracker, sidebar: Sidebar) {
   const tell = (message: Message) => {
     if (!sidebar.isVisible) {
       app.shell.activateById(sidebar.id);
@@ -42,7 +46,7 @@ function addCommands(app: JupyterFrontEnd, tracker: INotebookTracker, sidebar: S
     const { activeCell, activeCellIndex } = tracker.currentWidget!.content;
     return { id: activeCell!.model.id, label: `Cell ${activeCellIndex + 1}` };
   };
-  const commands = {
+  return {
     'codegem:chat': {
       label: 'Chat with CodeGem',
       execute: () => tell({ kind: 'focus' })
@@ -63,10 +67,6 @@ function addCommands(app: JupyterFrontEnd, tracker: INotebookTracker, sidebar: S
       execute: () => tell({ kind: 'fix', cell: activeCell() })
     }
   };
-  for (const [id, command] of Object.entries(commands)) {
-    app.commands.addCommand(id, { ...command, icon: args => (args.isPalette ? undefined : gemIcon) });
-  }
-  return Object.keys(commands);
 }
 
 const plugin: JupyterFrontEndPlugin<void> = {
@@ -74,30 +74,36 @@ const plugin: JupyterFrontEndPlugin<void> = {
   description: 'Docks the CodeGem chat and links its tools to open documents.',
   autoStart: true,
   requires: [INotebookTracker, IEditorExtensionRegistry, IDocumentWidgetOpener],
-  optional: [ICommandPalette, ILayoutRestorer],
+  optional: [ICommandPalette, ILayoutRestorer, ICompletionProviderManager],
   activate(
     app: JupyterFrontEnd,
     tracker: INotebookTracker,
     editors: IEditorExtensionRegistry,
     opener: IDocumentWidgetOpener,
     palette: ICommandPalette | null,
-    restorer: ILayoutRestorer | null
+    restorer: ILayoutRestorer | null,
+    completer: ICompletionProviderManager | null
   ) {
     const windows = new Windows(new Documents(opener, app.serviceManager.contents));
-    const sidebar = new Sidebar(linkNotebooks(tracker, windows));
+    const linkOf = linkNotebooks(tracker, windows);
+    const sidebar = new Sidebar(linkOf);
     app.shell.add(sidebar, 'right', { rank: 50 });
     restorer?.add(sidebar, sidebar.id);
     sidebar.follow(tracker.currentWidget);
     tracker.currentChanged.connect((_, notebook) => sidebar.follow(notebook));
 
-    for (const command of addCommands(app, tracker, sidebar)) {
+    const commands = { ...chatCommands(app, tracker, sidebar), ...cellCommands(tracker, linkOf) };
+    for (const [command, options] of Object.entries(commands)) {
+      app.commands.addCommand(command, { ...options, icon: args => (args.isPalette ? undefined : gemIcon) });
       palette?.addItem({ command, category: 'CodeGem', args: { isPalette: true } });
     }
     offerFixes(app, tracker);
     offerButtons();
+    completer?.registerInlineProvider(new Suggestions(linkOf));
     editors.addExtension({
       name: 'codegem:prose',
-      factory: ({ inline }) => (inline ? EditorExtensionRegistry.createImmutableExtension(prose) : null)
+      factory: ({ inline }) =>
+        inline ? EditorExtensionRegistry.createImmutableExtension([prose, diffSlot]) : null
     });
   }
 };

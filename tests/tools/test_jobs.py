@@ -1,6 +1,7 @@
 from pathlib import Path
 
 from support.lab import eventually
+from support.needs import need_sandbox
 from support.script import call
 from support.watcher import Watcher
 
@@ -9,6 +10,7 @@ from codegem_jupyter.events import CallPrinted
 
 
 def test_a_job_outlives_its_turn_and_can_be_read_stopped_and_undone(project, start_kernel, fake_openai):
+    need_sandbox()
     kernel = start_kernel(**fake_openai.settings)
     jobs = ["sleep 1; echo fitted > model", "echo epoch 1; sleep 600"]
     fake_openai.play(*(call("bash", command=each, background=True) for each in jobs), "Started")

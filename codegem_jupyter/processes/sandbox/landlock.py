@@ -31,6 +31,9 @@ class Landlock(Sandbox):
             "write": [self.temp, *HARMLESS_DEVICES, *devices()],
             "filter": seccomp.compiled(has_namespaces=False, may_signal=version >= SCOPES_VERSION).hex(),
         }
+        # IPython would copy this file there, and fail to set its permissions.
+        (startup := Path(self.environment["IPYTHONDIR"], "profile_default/startup")).mkdir(parents=True)
+        (startup / "README").touch()
         (file := self.scratch / "rules.json").write_text(json.dumps(order, default=str))
         return [sys.executable, "-I", "-S", str(Path(__file__).with_name("launcher.py")), str(file), *argv]
 
