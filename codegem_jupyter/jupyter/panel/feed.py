@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable
+from itertools import takewhile
 
 from codegem_jupyter.agent import Agent
 from codegem_jupyter.agent.background import REFRESH_SECONDS
@@ -78,8 +79,11 @@ class Feed:
                 self.add(entry)
 
     def recheck_undo(self) -> None:
+        """Reject logs nothing, and only the disk can tell of it. That is read for the newest turns alone."""
+        newest = (entry for entry in reversed(self.entries) if entry.undoable)
+        spent = list(takewhile(lambda entry: not (entry.turn and entry.turn.undoable), newest))
         for entry in self.entries:
-            if entry.turn and entry.undone != entry.turn.record.undone:
+            if entry.turn and (entry in spent or entry.undone != entry.turn.record.undone):
                 entry.check_undo()
                 self.update(entry)
 
