@@ -65,8 +65,8 @@ class Panel {
     );
     this.composer.text.addEventListener("focus", () => send({ kind: "typing" }));
     this.node = this.#layout();
-    model.on("msg:custom", (update) => (update.view ?? this.id) === this.id && this.#receive(update));
     model.on("comm_live_update", () => this.#die()); // an inline panel's kernel has restarted
+    model.on("msg:custom", (update) => (update.view ?? this.id) === this.id && this.#receive(update));
     this.feed.load();
   }
 
