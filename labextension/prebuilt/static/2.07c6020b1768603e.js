@@ -1,4 +1,4 @@
-"use strict";(self.rspackChunkcodegem_jupyter=self.rspackChunkcodegem_jupyter||[]).push([[2],{31(e,o,r){var t=r(29),a=r.n(t),n=r(30),d=(r.n(n))()(a());d.push([e.id,`/* Review and the prompt, inside cells. Colours are tints, so that they suit any theme. */
+"use strict";(self.rspackChunkcodegem_jupyter=self.rspackChunkcodegem_jupyter||[]).push([[2],{31(e,o,r){var t=r(29),n=r.n(t),a=r(30),i=(r.n(a))()(n());i.push([e.id,`/* Review and the prompt, inside cells. Colours are tints, so that they suit any theme. */
 .jp-NotebookPanel {
   --codegem-added: rgb(46 160 67 / 16%);
   --codegem-added-word: rgb(46 160 67 / 32%);
@@ -166,10 +166,12 @@
   background: var(--jp-cell-editor-background);
   font: var(--jp-code-font-size) / var(--jp-code-line-height) var(--jp-code-font-family);
 }
-`,""]),r.d(o,{},{A:d})},28(e,o,r){var t=r(29),a=r.n(t),n=r(30),d=r.n(n),c=r(31),i=d()(a());i.i(c.A),i.push([e.id,`#codegem-sidebar {
-  --jp-sidebar-min-width: min(380px, 40vw);
-
+`,""]),r.d(o,{},{A:i})},28(e,o,r){var t=r(29),n=r.n(t),a=r(30),i=r.n(a),d=r(31),c=i()(n());c.i(d.A),c.push([e.id,`#codegem-sidebar {
   background: var(--jp-layout-color1);
+}
+
+#codegem-sidebar.codegem-first-opening {
+  --jp-sidebar-min-width: min(380px, 40vw);
 }
 
 #codegem-sidebar,
@@ -200,7 +202,7 @@
   padding: 4px 0 0 calc(var(--jp-cell-prompt-width) + var(--jp-cell-collapser-width));
 }
 
-.codegem-fix button {
+:is(.codegem-fix, .codegem-options) button {
   display: inline-flex;
   gap: 6px;
   align-items: center;
@@ -213,8 +215,25 @@
   font: var(--jp-ui-font-size1) var(--jp-ui-font-family);
 }
 
-.codegem-fix button:hover {
+:is(.codegem-fix, .codegem-options) button:hover {
   background: var(--jp-layout-color2);
+}
+
+.codegem-options {
+  display: flex;
+  flex-wrap: wrap;
+  gap: 6px;
+  align-items: center;
+  padding: 2px 0 6px;
+}
+
+.codegem-options .jp-Stdin-input {
+  flex: 0 1 14em;
+  font: var(--jp-ui-font-size1) var(--jp-ui-font-family);
+}
+
+.codegem-options .jp-Stdin-input::placeholder {
+  opacity: 1;
 }
 
 .codegem-fix svg {
@@ -233,4 +252,4 @@
   color: var(--jp-content-link-color);
   font-weight: 600;
 }
-`,""]),r.d(o,{},{A:i})},30(e){e.exports=function(e){var o=[];return o.toString=function(){return this.map(function(o){var r="",t=void 0!==o[5];return o[4]&&(r+="@supports (".concat(o[4],") {")),o[2]&&(r+="@media ".concat(o[2]," {")),t&&(r+="@layer".concat(o[5].length>0?" ".concat(o[5]):""," {")),r+=e(o),t&&(r+="}"),o[2]&&(r+="}"),o[4]&&(r+="}"),r}).join("")},o.i=function(e,r,t,a,n){"string"==typeof e&&(e=[[null,e,void 0]]);var d={};if(t)for(var c=0;c<this.length;c++){var i=this[c][0];null!=i&&(d[i]=!0)}for(var p=0;p<e.length;p++){var l=[].concat(e[p]);t&&d[l[0]]||(void 0!==n&&(void 0===l[5]||(l[1]="@layer".concat(l[5].length>0?" ".concat(l[5]):""," {").concat(l[1],"}")),l[5]=n),r&&(l[2]&&(l[1]="@media ".concat(l[2]," {").concat(l[1],"}")),l[2]=r),a&&(l[4]?(l[1]="@supports (".concat(l[4],") {").concat(l[1],"}"),l[4]=a):l[4]="".concat(a)),o.push(l))}},o}},29(e){e.exports=function(e){return e[1]}},21(e,o,r){r.r(o);var t=r(22),a=r.n(t),n=r(23),d=r.n(n),c=r(24),i=r.n(c),p=r(25),l=r.n(p),s=r(26),u=r.n(s),m=r(27),g=r.n(m),f=r(28),v={};v.styleTagTransform=g(),v.setAttributes=l(),v.insert=i().bind(null,"head"),v.domAPI=d(),v.insertStyleElement=u(),a()(f.A,v);let b=f.A&&f.A.locals?f.A.locals:void 0;r.d(o,{},{default:b})},22(e){var o=[];function r(e){for(var r=-1,t=0;t<o.length;t++)if(o[t].identifier===e){r=t;break}return r}function t(e,t){for(var a={},n=[],d=0;d<e.length;d++){var c=e[d],i=t.base?c[0]+t.base:c[0],p=a[i]||0,l="".concat(i," ").concat(p);a[i]=p+1;var s=r(l),u={css:c[1],media:c[2],sourceMap:c[3],supports:c[4],layer:c[5]};if(-1!==s)o[s].references++,o[s].updater(u);else{var m=function(e,o){var r=o.domAPI(o);return r.update(e),function(o){o?(o.css!==e.css||o.media!==e.media||o.sourceMap!==e.sourceMap||o.supports!==e.supports||o.layer!==e.layer)&&r.update(e=o):r.remove()}}(u,t);t.byIndex=d,o.splice(d,0,{identifier:l,updater:m,references:1})}n.push(l)}return n}e.exports=function(e,a){var n=t(e=e||[],a=a||{});return function(e){e=e||[];for(var d=0;d<n.length;d++){var c=r(n[d]);o[c].references--}for(var i=t(e,a),p=0;p<n.length;p++){var l=r(n[p]);0===o[l].references&&(o[l].updater(),o.splice(l,1))}n=i}}},24(e){var o={};e.exports=function(e,r){var t=function(e){if(void 0===o[e]){var r=document.querySelector(e);if(window.HTMLIFrameElement&&r instanceof window.HTMLIFrameElement)try{r=r.contentDocument.head}catch(e){r=null}o[e]=r}return o[e]}(e);if(!t)throw Error("Couldn't find a style target. This probably means that the value for the 'insert' parameter is invalid.");t.appendChild(r)}},26(e){e.exports=function(e){var o=document.createElement("style");return e.setAttributes(o,e.attributes),e.insert(o,e.options),o}},25(e,o,r){e.exports=function(e){var o=r.nc;o&&e.setAttribute("nonce",o)}},23(e){e.exports=function(e){if("u"<typeof document)return{update:function(){},remove:function(){}};var o=e.insertStyleElement(e);return{update:function(r){var t,a,n;t="",r.supports&&(t+="@supports (".concat(r.supports,") {")),r.media&&(t+="@media ".concat(r.media," {")),(a=void 0!==r.layer)&&(t+="@layer".concat(r.layer.length>0?" ".concat(r.layer):""," {")),t+=r.css,a&&(t+="}"),r.media&&(t+="}"),r.supports&&(t+="}"),(n=r.sourceMap)&&"u">typeof btoa&&(t+="\n/*# sourceMappingURL=data:application/json;base64,".concat(btoa(unescape(encodeURIComponent(JSON.stringify(n))))," */")),e.styleTagTransform(t,o,e.options)},remove:function(){var e;null===(e=o).parentNode||e.parentNode.removeChild(e)}}}},27(e){e.exports=function(e,o){if(o.styleSheet)o.styleSheet.cssText=e;else{for(;o.firstChild;)o.removeChild(o.firstChild);o.appendChild(document.createTextNode(e))}}}}]);
+`,""]),r.d(o,{},{A:c})},30(e){e.exports=function(e){var o=[];return o.toString=function(){return this.map(function(o){var r="",t=void 0!==o[5];return o[4]&&(r+="@supports (".concat(o[4],") {")),o[2]&&(r+="@media ".concat(o[2]," {")),t&&(r+="@layer".concat(o[5].length>0?" ".concat(o[5]):""," {")),r+=e(o),t&&(r+="}"),o[2]&&(r+="}"),o[4]&&(r+="}"),r}).join("")},o.i=function(e,r,t,n,a){"string"==typeof e&&(e=[[null,e,void 0]]);var i={};if(t)for(var d=0;d<this.length;d++){var c=this[d][0];null!=c&&(i[c]=!0)}for(var p=0;p<e.length;p++){var l=[].concat(e[p]);t&&i[l[0]]||(void 0!==a&&(void 0===l[5]||(l[1]="@layer".concat(l[5].length>0?" ".concat(l[5]):""," {").concat(l[1],"}")),l[5]=a),r&&(l[2]&&(l[1]="@media ".concat(l[2]," {").concat(l[1],"}")),l[2]=r),n&&(l[4]?(l[1]="@supports (".concat(l[4],") {").concat(l[1],"}"),l[4]=n):l[4]="".concat(n)),o.push(l))}},o}},29(e){e.exports=function(e){return e[1]}},21(e,o,r){r.r(o);var t=r(22),n=r.n(t),a=r(23),i=r.n(a),d=r(24),c=r.n(d),p=r(25),l=r.n(p),s=r(26),u=r.n(s),m=r(27),g=r.n(m),f=r(28),v={};v.styleTagTransform=g(),v.setAttributes=l(),v.insert=c().bind(null,"head"),v.domAPI=i(),v.insertStyleElement=u(),n()(f.A,v);let b=f.A&&f.A.locals?f.A.locals:void 0;r.d(o,{},{default:b})},22(e){var o=[];function r(e){for(var r=-1,t=0;t<o.length;t++)if(o[t].identifier===e){r=t;break}return r}function t(e,t){for(var n={},a=[],i=0;i<e.length;i++){var d=e[i],c=t.base?d[0]+t.base:d[0],p=n[c]||0,l="".concat(c," ").concat(p);n[c]=p+1;var s=r(l),u={css:d[1],media:d[2],sourceMap:d[3],supports:d[4],layer:d[5]};if(-1!==s)o[s].references++,o[s].updater(u);else{var m=function(e,o){var r=o.domAPI(o);return r.update(e),function(o){o?(o.css!==e.css||o.media!==e.media||o.sourceMap!==e.sourceMap||o.supports!==e.supports||o.layer!==e.layer)&&r.update(e=o):r.remove()}}(u,t);t.byIndex=i,o.splice(i,0,{identifier:l,updater:m,references:1})}a.push(l)}return a}e.exports=function(e,n){var a=t(e=e||[],n=n||{});return function(e){e=e||[];for(var i=0;i<a.length;i++){var d=r(a[i]);o[d].references--}for(var c=t(e,n),p=0;p<a.length;p++){var l=r(a[p]);0===o[l].references&&(o[l].updater(),o.splice(l,1))}a=c}}},24(e){var o={};e.exports=function(e,r){var t=function(e){if(void 0===o[e]){var r=document.querySelector(e);if(window.HTMLIFrameElement&&r instanceof window.HTMLIFrameElement)try{r=r.contentDocument.head}catch(e){r=null}o[e]=r}return o[e]}(e);if(!t)throw Error("Couldn't find a style target. This probably means that the value for the 'insert' parameter is invalid.");t.appendChild(r)}},26(e){e.exports=function(e){var o=document.createElement("style");return e.setAttributes(o,e.attributes),e.insert(o,e.options),o}},25(e,o,r){e.exports=function(e){var o=r.nc;o&&e.setAttribute("nonce",o)}},23(e){e.exports=function(e){if("u"<typeof document)return{update:function(){},remove:function(){}};var o=e.insertStyleElement(e);return{update:function(r){var t,n,a;t="",r.supports&&(t+="@supports (".concat(r.supports,") {")),r.media&&(t+="@media ".concat(r.media," {")),(n=void 0!==r.layer)&&(t+="@layer".concat(r.layer.length>0?" ".concat(r.layer):""," {")),t+=r.css,n&&(t+="}"),r.media&&(t+="}"),r.supports&&(t+="}"),(a=r.sourceMap)&&"u">typeof btoa&&(t+="\n/*# sourceMappingURL=data:application/json;base64,".concat(btoa(unescape(encodeURIComponent(JSON.stringify(a))))," */")),e.styleTagTransform(t,o,e.options)},remove:function(){var e;null===(e=o).parentNode||e.parentNode.removeChild(e)}}}},27(e){e.exports=function(e,o){if(o.styleSheet)o.styleSheet.cssText=e;else{for(;o.firstChild;)o.removeChild(o.firstChild);o.appendChild(document.createTextNode(e))}}}}]);
