@@ -14,6 +14,7 @@ import time
 from collections.abc import Iterator
 from io import BytesIO
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import platformdirs
@@ -28,6 +29,8 @@ from codegem_jupyter.bench.ledger import Ledger
 from codegem_jupyter.bench.plan import Trial, plan
 from codegem_jupyter.bench.scores import Run
 from codegem_jupyter.bench.task import KERNEL, PACKAGED
+from codegem_jupyter.models.local.embedded_server import start_library
+from codegem_jupyter.models.local.weights import find_weights
 
 RELEASED = "20e4a7a"
 MODEL = "smollm3-3b"
@@ -59,7 +62,8 @@ with Agent(model, root=".", session="job", host=host, mode="auto", thinking="off
 
 def main() -> None:
     options = _options()
-    os.environ["LLAMACPP_HOST"] = options.server
+    server = None if options.server else _embedded_server(options.out)
+    os.environ["LLAMACPP_HOST"] = options.server or server.listening_address
     folders = write_tasks(options.data / "tasks", options.out / "tasks") | {"packaged": PACKAGED}
     frames = []
     for agent in options.agent or AGENTS:
@@ -76,13 +80,20 @@ def main() -> None:
     pd.concat(frames)[columns].round(1).to_csv(sys.stdout, index=False)
 
 
+def _embedded_server(folder: Path) -> Any:
+    """One for all runs, so that it keeps the fixed prompt in its cache, as it does for a user."""
+    key = os.environ["LLAMA_API_KEY"] = os.environ["LLAMACPP_API_KEY"] = os.urandom(16).hex()
+    order = {"path": str(find_weights(MODEL).path), "prompts": f"{folder}/", "context": 8192, "key": key}
+    return start_library(order)
+
+
 def _options() -> argparse.Namespace:
     cache = platformdirs.user_cache_path("codegem-peers")
     parser = argparse.ArgumentParser(prog="python -m benchmarks.jobs", description=__doc__)
     add = parser.add_argument
     add("--data", type=Path, required=True, help="a folder with tasks/dabench, quixbugs and exercism")
     add("--out", type=Path, required=True, help="a folder for the tasks, the results and the transcripts")
-    add("--server", default="http://127.0.0.1:9931/v1", help="a llama-server that has the model")
+    add("--server", help="a llama-server that has the model; by default, the embedded one is started")
     add("--agent", choices=AGENTS, action="append", help="all by default")
     add("--set", choices=SETS, action="append", help="all by default")
     add("--every", type=int, default=1, help="take only every so many tasks")

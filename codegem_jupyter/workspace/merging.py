@@ -65,8 +65,11 @@ def merge_python(before: str, given: str) -> str | None:
 def merge_cells(before: Sequence[Cell], given: Sequence[Cell]) -> list[Cell]:
     """The cells that are named take each other's places, in the order given, and new ones go among them."""
     known, cells = {cell.id for cell in before}, []
-    named = known.intersection(cell.id for cell in given)
-    waiting = list(given)
+    ids = {cell.id for cell in given}
+    # A model that repeats a cell of its own gives it the name that it chose, not the id that it got.
+    twins = {(cell.kind, cell.source.strip()): cell for cell in before if cell.id not in ids}
+    waiting = [it if it.id in known else twins.pop((it.kind, it.source.strip()), it) for it in given]
+    named = known.intersection(cell.id for cell in waiting)
     for cell in before:
         if cell.id not in named:
             cells.append(cell)

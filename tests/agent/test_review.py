@@ -287,3 +287,10 @@ def test_a_notebook_that_must_run_is_checked_by_a_clean_run_and_getting_further_
     assert "fail is [a]" in sent(fake_openai, 0)
     assert "name 'two' is not defined" in sent(fake_openai, 1)
     assert (turn.check, "+x = 1" in turn.diff) == ("The notebook ran without error", True)
+
+
+def test_a_clean_runs_failure_comes_with_its_cure(ask, project, fake_openai):
+    source = "import pandas as pd\ntable = pd.DataFrame({'price': [1]})\ntable['prices']"
+    save_notebook(project / "n.ipynb", code_cell("a", source))
+    ask("Fix n.ipynb, which fails on Run All.", "I cannot.", tool_mode="code")
+    assert "'price'" in sent(fake_openai, 0).partition("KeyError")[2]

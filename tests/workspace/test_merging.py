@@ -106,3 +106,8 @@ def test_no_definition_or_comment_is_lost(seed):
 def test_cells_that_are_named_take_each_others_places():
     a, b, c, d, new = (Cell(name, "code", name) for name in "abcdn")
     assert merge_cells([a, b, c, d], [c, new, a]) == [c, b, new, a, d]
+
+
+def test_a_cell_that_is_repeated_under_another_name_is_not_added_again():
+    a, b = Cell("a", "code", "x = 1"), Cell("b", "code", "y = x")
+    assert merge_cells([a, b], [Cell("mine", "code", "x = 1\n"), b]) == [a, b]

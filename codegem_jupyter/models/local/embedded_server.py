@@ -29,7 +29,7 @@ def main() -> None:
         program, port = _start_program(order)
         _publish(f"http://127.0.0.1:{port}", folder)
         os._exit(program.wait())
-    library = _start_library(order)
+    library = start_library(order)
     _publish(library.listening_address, folder)
     threading.Event().wait()
 
@@ -39,7 +39,7 @@ def _publish(address: str, folder: Path) -> None:
     draft.replace(folder / "address")
 
 
-def _start_library(order: dict[str, Any]) -> Any:
+def start_library(order: dict[str, Any]) -> Any:
     import xllamacpp
 
     params = xllamacpp.CommonParams()

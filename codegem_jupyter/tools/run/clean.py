@@ -28,7 +28,7 @@ async def run_clean(tool: CodeTool, notebook: NotebookDocument, request: str) ->
         json.dumps([own_code(cell.source) for cell in cells]),
         context.settings.max_command_timeout,
     )
-    argv = [sys.executable, "-P", "-m", "codegem_jupyter.notebook.clean_run", MARK]
+    argv = [sys.executable, "-P", "-m", f"{__package__}.program", MARK]
     async with tool.confinement(request) as confinement:
         sandbox = confinement.sandbox = open_sandbox(confinement.policy)
         process = Process(

@@ -3,12 +3,16 @@
 import json
 import sys
 import tempfile
+from contextlib import suppress
+from typing import Any
 
 import nbformat
 from jupyter_client.kernelspec import KernelSpec
 from jupyter_client.manager import AsyncKernelManager
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError, DeadKernelError
+
+from codegem_jupyter.tools.python import cures
 
 
 def main(mark: str) -> None:
@@ -30,6 +34,7 @@ def main(mark: str) -> None:
             "-f",
             "{connection_file}",
             "--HistoryManager.enabled=False",
+            f"--IPKernelApp.extra_extensions={__package__}.program",
         ]
         manager._kernel_spec = KernelSpec(
             argv=argv, env={"MPLBACKEND": "module://matplotlib_inline.backend_inline"}
@@ -40,10 +45,24 @@ def main(mark: str) -> None:
         try:
             NotebookClient(notebook, manager, timeout=None, on_cell_start=on_start).execute(cleanup_kc=True)
         except CellExecutionError:
-            error = notebook.cells[started[-1]].outputs[-1]
+            outputs = notebook.cells[started[-1]].outputs
+            error = next(output for output in outputs if "ename" in output)
+            error["evalue"] += "".join(it.get("text", "") for it in outputs[outputs.index(error) :]).rstrip()
         except DeadKernelError:
             error = {"ename": "The kernel died", "evalue": "perhaps for lack of memory"}
     print(mark + json.dumps([max(started, default=0), error]))
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """In the kernel, where the variables are: print the cure after an error."""
+
+    def print_cures(result: Any) -> None:
+        if error := result.error_in_exec:
+            with suppress(Exception):  # they look at the user's objects, and must never hide the real outcome
+                for cure in cures.for_error(error, result.info.raw_cell, shell.user_ns):
+                    print(f"\n[{cure}]", end="", flush=True)
+
+    shell.events.register("post_run_cell", print_cures)
 
 
 if __name__ == "__main__":
