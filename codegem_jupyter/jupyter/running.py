@@ -77,9 +77,12 @@ class Recorder:
             raise KeyboardInterrupt
 
     def interrupt(self) -> None:
-        if self.is_running:  # a real signal also ends a sleep
-            main = threading.main_thread().ident or 0
-            _thread.interrupt_main() if sys.platform == "win32" else signal.pthread_kill(main, signal.SIGINT)
+        if not self.is_running:
+            return
+        if sys.platform == "win32":
+            _thread.interrupt_main()
+        else:  # a real signal also ends a sleep
+            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
 
     def add(self, kind: str, **content: Any) -> None:
         if self._clears_at_next:

@@ -26,9 +26,7 @@ class Bookmark:
     prompts: dict[str, str] = field(default_factory=dict)  # cell id -> conversation
     commands: dict[str, str] = field(default_factory=dict)  # cell id -> the command that it has carried out
     cell_ids: list[str] = field(default_factory=list)  # to recognise the notebook under another name
-    sources: dict[str, str] = field(
-        default_factory=dict
-    )  # cell id -> its text's digest, where ids do not last
+    sources: dict[str, str] = field(default_factory=dict)  # cell id -> its text's digest, for VS Code
 
     @classmethod
     def of_terminal(cls, root: Path) -> "Bookmark":

@@ -3,6 +3,7 @@
 import os
 import shutil
 import stat
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -85,9 +86,7 @@ def _entries(overlay: Path, folder: Path, *, is_opaque: bool = False) -> Iterato
     new = {entry.name: entry for entry in overlay.iterdir() if entry.name not in CACHES}
     for name in sorted({*new, *(_names_in(folder) if is_opaque else ())}):
         path, entry = folder / name, new.get(name)
-        if entry is None or (
-            entry.is_char_device() and not entry.is_symlink()
-        ):  # the overlay's mark of a removal
+        if entry is None or stat.S_ISCHR(_mode(entry)):  # the overlay's mark of a removal
             yield from ((each, None) for each in _tree(path))
         elif stat.S_ISDIR(_mode(entry)):
             yield path, entry
@@ -111,7 +110,9 @@ def _names_in(folder: Path) -> list[str]:
 
 
 def _attributes(path: Path) -> list[str]:
-    return getattr(os, "listxattr")(path)  # type: ignore[no-any-return]  # noqa: B009 (only Linux has it)
+    if sys.platform != "linux":
+        return []
+    return os.listxattr(path)
 
 
 def _is_behind_link(path: Path) -> bool:
@@ -134,16 +135,19 @@ def _put(new: Path, path: Path) -> None:
         files.replace_file(path, new.read_bytes(), sync=False)  # it keeps the file's owner and links
     else:
         draft = path.with_name(f".codegem-{os.urandom(6).hex()}.tmp")
-        shutil.copy2(new, draft, follow_symlinks=False) if new.lstat().st_nlink > 1 else shutil.move(
-            new, draft
-        )
+        if new.lstat().st_nlink > 1:
+            shutil.copy2(new, draft, follow_symlinks=False)
+        else:
+            shutil.move(new, draft)
         draft.replace(path)
     if not stat.S_ISLNK(mode):
         path.chmod(mode & 0o3777 if stat.S_ISDIR(mode) else mode & 0o777)
 
 
 def _locked_files() -> set[files.Identity]:
-    found = set()
+    found: set[files.Identity] = set()
+    if sys.platform != "linux":
+        return found
     with suppress(OSError, ValueError):
         for line in Path("/proc/locks").read_text().splitlines():
             major, minor, inode = line.split()[-3].split(":")

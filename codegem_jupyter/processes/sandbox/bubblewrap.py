@@ -24,7 +24,8 @@ class Bubblewrap(Sandbox):
     name = "bubblewrap"
 
     def wrap(self, argv: Sequence[str], cwd: Path) -> list[str]:
-        assert sys.platform == "linux"
+        if sys.platform != "linux":
+            raise OSError("it needs Linux")
         policy, scratch, root = self.policy, self.scratch, self.policy.root
         for name in ("work", "view", "empty"):
             (scratch / name).mkdir()

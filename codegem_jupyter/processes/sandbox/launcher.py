@@ -13,7 +13,8 @@ OWN_SOCKETS_AND_SIGNALS = 0b11
 
 
 def main(rules_file: str, *argv: str) -> None:
-    assert sys.platform == "linux"
+    if sys.platform != "linux":
+        raise OSError("it needs Linux")
     with open(rules_file) as file:  # noqa: PTH123
         rules = json.load(file)
     libc = ctypes.CDLL(None, use_errno=True)

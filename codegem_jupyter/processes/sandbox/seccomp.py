@@ -17,12 +17,7 @@ WITHOUT_NAMESPACES = """
     lsetxattr fsetxattr removexattr lremovexattr fremovexattr shmget shmat shmctl msgget msgsnd msgrcv msgctl
     semget semop semtimedop semctl mq_open mq_unlink setpriority ioprio_set
 """
-NEWER_CALLS = (
-    452,
-    463,
-    466,
-    469,
-)  # fchmodat2, setxattrat, removexattrat and file_setattr, on every processor
+NEWER_CALLS = (452, 463, 466, 469)  # fchmodat2, setxattrat, removexattrat, file_setattr, on any processor
 SIGNALS = "kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo pidfd_send_signal"
 
 
@@ -44,9 +39,7 @@ def compiled(*, has_namespaces: bool, may_signal: bool = True) -> bytes:
     for call, *comparisons in _refused(has_namespaces, may_signal):
         number = call if isinstance(call, int) else library.seccomp_syscall_resolve_name(call.encode())
         array = (_Comparison * len(comparisons))(*comparisons)
-        library.seccomp_rule_add_array(
-            rules, REFUSE, number, len(comparisons), array
-        )  # some exist only on x86
+        library.seccomp_rule_add_array(rules, REFUSE, number, len(comparisons), array)  # some are x86's alone
     with tempfile.TemporaryFile() as file:
         library.seccomp_export_bpf(rules, file.fileno())
         library.seccomp_release(rules)

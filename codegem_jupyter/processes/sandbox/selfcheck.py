@@ -74,6 +74,8 @@ def availability(root: Path) -> Availability:
 
 
 def _fault(back_end: type[Sandbox], root: Path) -> str:
+    if sys.platform != "linux":
+        return "it needs Linux"
     with ExitStack() as stack:
         outside = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="codegem-check-"))).resolve()
         (granted := outside / "granted").mkdir()

@@ -35,7 +35,6 @@ def open_gemma(name: str, device: "torch.device", offline: bool) -> Encode:
     parts: dict[str, Any] = {"vision_config": None, "audio_config": None}
     network = AutoModel.from_pretrained(name, local_files_only=offline, dtype=dtype, **parts).to(device)
 
-    @torch.inference_mode()
     def encode(batch: Batch) -> Any:
         texts = tokenizer(prompts(batch, True), truncation=True, max_length=LONGEST_TEXT)["input_ids"]
         waiting = sorted(range(len(texts)), key=lambda at: -len(texts[at]))
@@ -43,10 +42,10 @@ def open_gemma(name: str, device: "torch.device", offline: bool) -> Encode:
         while waiting:
             count = max(TOKENS_A_PASS[device.type] // len(texts[waiting[0]]), 1)
             chosen, waiting = waiting[:count], waiting[count:]
-            tokens = tokenizer.pad({"input_ids": [texts[at] for at in chosen]}, return_tensors="pt").to(
-                device
-            )
-            states = network(**tokens).last_hidden_state.float() * tokens["attention_mask"][..., None]
+            tokens = tokenizer.pad({"input_ids": [texts[at] for at in chosen]}, return_tensors="pt")
+            with torch.inference_mode():
+                states = network(**tokens.to(device)).last_hidden_state.float()
+            states = states * tokens["attention_mask"].to(device)[..., None]
             vectors.update(zip(chosen, states.sum(1), strict=True))
         return torch.stack([vectors[at] for at in range(len(texts))])
 

@@ -37,9 +37,7 @@ class Script:
     submodules: Sequence[str]
     cells: dict[str, list[str]]
     state: str  # the file for the values that it leaves
-    carried: Sequence[
-        Sequence[str]
-    ]  # last come pickles of earlier calls; these are the names to take from each
+    carried: Sequence[Sequence[str]]  # the names to take from each pickle of an earlier call
 
 
 def send(pipe: IO[bytes], script: Script, copies: Copies, carried: Sequence[Bindings]) -> None:
