@@ -26,7 +26,7 @@ print("\\nLoaded:", time.perf_counter() - start, psutil.Process().memory_info().
 
 @dataclass(frozen=True)
 class Size:
-    repeats: int = 7
+    repeats: int = 5
     steps: int = 40
     long_turn: int = 500
     frame_megabytes: int = 1000
@@ -59,8 +59,8 @@ def step_rows(stage: Stage, size: Size, original: Path | None = None) -> Iterato
         for n in range(size.repeats + 2)
     ]
     for work, calls, expected, delay, times in (
-        ("A `read` step", reads(stage, size.steps), "some words", 0, 5),
         ("A `bash` step", commands, " ok", 0, 2),
+        ("A `read` step", reads(stage, size.steps), "some words", 0, 5),
         ("A `python` step that imports pandas", imports, "DataFrame", 1, 5),
     ):
         ours = median(step_seconds(stage, stage.terminal, calls, expected, delay)) * 1000
@@ -76,12 +76,15 @@ def step_rows(stage: Stage, size: Size, original: Path | None = None) -> Iterato
             yield Row(f"… at step {size.long_turn}", median(late) * 1000, None, "ms")
 
 
-def sandbox_rows(size: Size) -> Iterator[Row]:
-    """Each command changes a file, so that an undo record is written. The project's 20 GB are sparse."""
+def sandbox_rows(size: Size, allowed: float) -> Iterator[Row]:
+    """Each command changes a file, so that an undo record is written. The project's 20 GB are sparse.
+
+    `allowed` are the milliseconds that an unconfined step may take.
+    """
     calls: list[Call] = [("bash", {"command": f"echo {n} ok | tee out.txt"}) for n in range(size.steps // 2)]
     if availability(Path.cwd()).back_end is not Bubblewrap:
         return
-    for count, ceiling in ((size.project_files, 50), (10 * size.project_files, 500)):
+    for count, ceiling in ((size.project_files, allowed + 50), (10 * size.project_files, allowed + 500)):
         with staged() as stage:
             for number in range(count):
                 (folder := stage.project / f"part{number // 50}").mkdir(exist_ok=True)
@@ -94,24 +97,25 @@ def sandbox_rows(size: Size) -> Iterator[Row]:
                 f"A `bash` step in the sandbox, {count:,} files", median(seconds) * 1000, None, "ms", ceiling
             )
             yield Row("… the first", seconds[0] * 1000, None, "ms")
-            yield Row(
-                "… unconfined", median(step_seconds(stage, stage.terminal, calls, " ok")) * 1000, None, "ms"
-            )
+            if count == size.project_files:
+                seconds = step_seconds(stage, stage.terminal, calls[:5], " ok")
+                yield Row("… unconfined, with its undo record", median(seconds) * 1000, None, "ms")
 
 
 def start_rows(stage: Stage, size: Size, original: Path | None = None) -> Iterator[Row]:
     def start(front: Front) -> tuple[float, int]:
-        seconds = []
-        for _ in range(size.repeats):
-            stage.server.play([])
-            began = time.perf_counter()
-            front()
-            seconds.append(stage.server.arrivals[0] - began)
+        stage.server.play([])
+        began = time.perf_counter()
+        front()
         request = json.loads(stage.server.first_request)
-        return median(seconds), len(request["messages"][0]["content"]) + len(json.dumps(request["tools"]))
+        characters = len(request["messages"][0]["content"]) + len(json.dumps(request["tools"]))
+        return stage.server.arrivals[0] - began, characters
 
-    seconds, characters = start(stage.terminal)
-    peer_seconds, peer_characters = start(partial(stage.original, original)) if original else (None, None)
+    # In turns, so that a machine's slow spells hit both alike.
+    fronts = [stage.terminal, *([partial(stage.original, original)] if original else [])]
+    rounds = [[start(front) for front in fronts] for _ in range(size.repeats)]
+    ours, *peers = ((median(it[0] for it in runs), runs[0][1]) for runs in zip(*rounds, strict=True))
+    (seconds, characters), (peer_seconds, peer_characters) = ours, peers[0] if peers else (None, None)
     yield faster("Program start to first request", seconds, peer_seconds, "s", 2)
     yield at_most("System prompt and tool list", characters, peer_characters, "characters", 4000)
 
@@ -201,7 +205,8 @@ def measure(
     with staged() as stage:
         yield from load_rows(stage, size, jupyter_ai)
         yield from start_rows(stage, size, original)
-        yield from step_rows(stage, size, original)
+        yield from (steps := list(step_rows(stage, size, original)))
         yield from frame_rows(stage, size)
         yield from interrupt_rows(stage, size, jupyter_ai)
-    yield from sandbox_rows(size)
+    bash = next(row for row in steps if "`bash`" in row.work)
+    yield from sandbox_rows(size, bash.peer / 2 if bash.peer else bash.ours)

@@ -81,8 +81,9 @@ class Process:
                 return Ending(None)
             await asyncio.wait([reading], timeout=DRAIN)
             # Searching for processes takes longer than most commands do, so it needs a reason.
-            self._is_over = reading.done() and not self._has_group()
-            left_children = self._end_tree() and not self.sandbox  # whose own first process may linger
+            is_contained = bool(self.sandbox and self.sandbox.ends_all_it_started)
+            self._is_over = reading.done() and (is_contained or not self._has_group())
+            left_children = self._end_tree() and not is_contained
             await asyncio.wait([reading], timeout=LAST_OUTPUT)
             return Ending(exiting.result(), left_children)
         finally:

@@ -8,8 +8,6 @@ from itertools import chain
 from operator import attrgetter
 from pathlib import Path
 
-from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
-
 from codegem_jupyter.folders import data_folder
 from codegem_jupyter.secrets import is_credentials_file, is_env_file
 
@@ -90,6 +88,8 @@ def _scopes_in(folder: str) -> _Scopes:
 
 def rules_of(text: str) -> Rules:
     """The last line first. Each matches only a path's own end, since ignored folders are never entered."""
+    from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
+
     rules = []
     for line in reversed(text.splitlines()):
         if len(re.findall(r"\*+", line)) <= MOST_WILDCARDS:

@@ -10,6 +10,7 @@ from pathlib import Path, PurePath
 
 from codegem_jupyter.agent.intent import DATA_FILES, TEXT_FILES, is_test_file
 from codegem_jupyter.errors import CodeGemError
+from codegem_jupyter.files import printable
 from codegem_jupyter.notebook.file import is_notebook
 from codegem_jupyter.processes.threads import in_thread
 from codegem_jupyter.text import clipped, one_line
@@ -27,6 +28,8 @@ SMALL_ROOM = 7_000  # characters; a CPU reads about a hundred a second
 async def project_files(context: TurnContext) -> list[str]:
     """As the model should spell them. Hidden and ignored files are never handed over."""
     entries = await asyncio.to_thread(lambda: list(islice(walk(context.root), MOST_FILES)))
+    if context.cwd == context.root:  # as usual; working out thousands of names would delay each prompt
+        return [printable(name) for name, _ in entries]
     return [context.name(Path(entry.path)) for _, entry in entries]
 
 

@@ -9,6 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from codegem_jupyter.folders import data_folder, make_private
@@ -31,6 +32,7 @@ class Sandbox(ABC):
 
     name: str
     limits = ""  # beyond those of every sandbox, for the model
+    ends_all_it_started = False
 
     def __init__(self, policy: Policy) -> None:
         self.policy = policy
@@ -84,12 +86,17 @@ def programs(root: Path) -> list[Path]:
         *(it for each in editable for it in each.get("MAPPING", {}).values()),
     ]
     names += [Path.home() / ".local/share/jupyter/kernels"]
-    # A folder that holds the home folder or the project is somewhere that the user works, not a library.
-    broad = {Path.home().resolve(), root, Path(tempfile.gettempdir()), Path.home().resolve() / ".local"}
+    found = (str(name) for name in names if os.path.isabs(name) and os.path.exists(name))  # noqa: PTH110, PTH117
+    return list(_libraries(tuple(found), root, Path.home(), tempfile.gettempdir()))
+
+
+@lru_cache(maxsize=8)
+def _libraries(names: tuple[str, ...], root: Path, home: Path, temp: str) -> list[Path]:
+    """A folder that holds the home folder or the project is somewhere that the user works, not a library."""
+    broad = {home.resolve(), root, Path(temp), home.resolve() / ".local"}
     broad |= {parent for folder in broad for parent in folder.parents} - set(map(Path, SYSTEM))
-    found = (Path(name) for name in names if os.path.isabs(name) and os.path.exists(name))  # noqa: PTH110, PTH117
-    spellings = (it for path in found if path.resolve() not in broad for it in (path, path.resolve()))
-    return outermost(Path(os.path.normpath(path)) for path in spellings)
+    paths = (path for path in map(Path, names) if path.resolve() not in broad)
+    return outermost(Path(os.path.normpath(it)) for path in paths for it in (path, path.resolve()))
 
 
 def outermost(paths: Iterable[Path]) -> list[Path]:

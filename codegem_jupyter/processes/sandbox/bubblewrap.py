@@ -22,6 +22,7 @@ exec bwrap "$@" 9<filter
 
 class Bubblewrap(Sandbox):
     name = "bubblewrap"
+    ends_all_it_started = True  # with their namespace
 
     def wrap(self, argv: Sequence[str], cwd: Path) -> list[str]:
         if sys.platform != "linux":
