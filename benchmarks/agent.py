@@ -27,7 +27,7 @@ print("\\nLoaded:", time.perf_counter() - start, psutil.Process().memory_info().
 @dataclass(frozen=True)
 class Size:
     repeats: int = 5
-    steps: int = 40
+    steps: int = 20
     long_turn: int = 500
     frame_megabytes: int = 1000
     project_files: int = 10_000

@@ -17,7 +17,7 @@ PROMPTS = ("Say hello.", "Run `ls`", "What is the capital of France?", "Run `pwd
 
 
 def resume_rows(stage: Stage, size: Size) -> Iterator[Row]:
-    steps, seconds = 5 * size.long_turn, []
+    steps, seconds = size.long_turn, []
     with patch.dict(os.environ, stage.environment):
         stage.server.play(reads(stage, steps, lines=10))
         with Agent(root=stage.project, session="long") as agent:
