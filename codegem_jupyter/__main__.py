@@ -5,7 +5,7 @@ import sys
 
 
 def main() -> int:
-    # Without these two, starting takes a fifth longer, and misses its ceiling.
+    # Starting has a ceiling, and is nearly all imports: spare them the collector, and one that is not needed.
     gc.set_threshold(100_000)
     sys.modules["httpx._main"] = None  # type: ignore[assignment]  # its own command line, which loads click
     from codegem_jupyter import cli

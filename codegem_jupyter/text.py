@@ -31,3 +31,9 @@ def counted(number: int, noun: str) -> str:
 
 def digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
+
+
+def code_block(text: str, language: str = "python") -> str:
+    """In Markdown, with a fence that is longer than any in `text`."""
+    fence = max(["``", *re.findall(r"`{3,}", text)], key=len) + "`"
+    return f"{fence}{language}\n{text}\n{fence}"

@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from codegem_jupyter import files
-from codegem_jupyter.agent.context.handover import fenced
 from codegem_jupyter.agent.pool import AgentPool
 from codegem_jupyter.agent.review.evidence import as_cells
 from codegem_jupyter.agent.turn import Turn
@@ -18,6 +17,7 @@ from codegem_jupyter.notebook.file import NotebookFile, is_notebook
 from codegem_jupyter.notebook.markdown import without_remote_resources
 from codegem_jupyter.notebook.prompts import own_code
 from codegem_jupyter.sessions.bookmark import Bookmark
+from codegem_jupyter.text import code_block
 from codegem_jupyter.tools.run.tool import Run
 
 MARK = "Exported from CodeGem"
@@ -97,7 +97,7 @@ async def _without_codegem(pool: AgentPool, path: Path) -> JSONObject:
 
 
 def _exchange(turn: Turn, *, with_code: bool) -> str:
-    blocks = [fenced("x.py", code).partition("\n")[2] for code in as_cells(turn.record)] * with_code
+    blocks = [code_block(code.strip("\n")) for code in as_cells(turn.record)] * with_code
     writer = "a scripted replay" if turn.scripted else turn.model
     return "\n\n".join(
         [

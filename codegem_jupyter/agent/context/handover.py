@@ -13,7 +13,7 @@ from codegem_jupyter.errors import CodeGemError
 from codegem_jupyter.files import printable
 from codegem_jupyter.notebook.file import is_notebook
 from codegem_jupyter.processes.threads import in_thread
-from codegem_jupyter.text import clipped, one_line
+from codegem_jupyter.text import clipped, code_block, one_line
 from codegem_jupyter.tools.read import Read
 from codegem_jupyter.workspace.context import TurnContext
 from codegem_jupyter.workspace.walk import walk
@@ -136,9 +136,8 @@ class Handover:
 
 def fenced(name: str, text: str) -> str:
     """In the form in which the tool mode `code` takes a file back."""
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall(r"`{3,}", text))])
     language = "python" if name.endswith((".py", ".ipynb")) else ""
-    return f"File: {name}\n{fence}{language}\n{text.strip(chr(10))}\n{fence}"
+    return f"File: {name}\n" + code_block(text.strip("\n"), language)
 
 
 def _table(name: str, text: str) -> str:

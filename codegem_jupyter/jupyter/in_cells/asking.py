@@ -18,6 +18,7 @@ from codegem_jupyter.notebook.cells import Cell
 from codegem_jupyter.notebook.prompts import own_code
 from codegem_jupyter.secrets import Secrets
 from codegem_jupyter.settings import Settings
+from codegem_jupyter.text import code_block
 from codegem_jupyter.workspace.context import TurnContext
 
 # In characters. A small model on a CPU reads a few hundred of them a second.
@@ -120,15 +121,10 @@ def surroundings(
     # Sorted, so that the server's cache outlasts typing.
     variables = sorted(KernelContext(context, {}, about).told["variables"].items())
     sections = [
-        code and f"Earlier code in the notebook, which has its own cells:\n{fenced(code)}",
+        code and f"Earlier code in the notebook, which has its own cells:\n{code_block(code)}",
         "\n".join(["Variables:", *(f"{name}: {summary}" for name, summary in variables)] * bool(variables)),
     ]
     return "\n\n".join(filter(None, sections)), secrets
-
-
-def fenced(text: str, language: str = "python") -> str:
-    fence = max(["``", *re.findall(r"`{3,}", text)], key=len) + "`"
-    return f"{fence}{language}\n{text}\n{fence}"
 
 
 class Block(NamedTuple):

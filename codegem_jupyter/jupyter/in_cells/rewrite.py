@@ -17,7 +17,6 @@ from codegem_jupyter.jupyter.in_cells.asking import (
     KeptModel,
     ask_once,
     blocks_in,
-    fenced,
     surroundings,
 )
 from codegem_jupyter.jupyter.in_cells.review import Author, Review
@@ -27,7 +26,7 @@ from codegem_jupyter.notebook import markdown, outline
 from codegem_jupyter.notebook.cells import Cell, CellChange
 from codegem_jupyter.notebook.prompts import own_code
 from codegem_jupyter.settings import Settings
-from codegem_jupyter.text import one_line
+from codegem_jupyter.text import code_block, one_line
 from codegem_jupyter.three_way import merge
 from codegem_jupyter.workspace import syntax
 from codegem_jupyter.workspace.undo.turn import Undo
@@ -57,10 +56,10 @@ class Passage:
         language = "python" if self.kind == "code" else "markdown"
         sections = [context]
         if above := "\n".join(self.above[-40:]).strip("\n"):
-            sections.append(f"The lines just above, which stay as they are:\n{fenced(above, language)}")
+            sections.append(f"The lines just above, which stay as they are:\n{code_block(above, language)}")
         if self.text.strip():
             what = "lines" if self.above or self.below else "cell"
-            sections.append(f"The {what} to edit:\n{fenced(self.text, language)}")
+            sections.append(f"The {what} to edit:\n{code_block(self.text, language)}")
             order = f"Reply with the edited {what} in full, in one {language} block, and no earlier code."
         else:
             order = f"Reply with only the new {language} for this, in one block. Do not repeat earlier code."

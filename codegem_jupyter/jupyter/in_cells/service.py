@@ -7,8 +7,8 @@ import asyncio
 from functools import partial
 from typing import TYPE_CHECKING
 
+from codegem_jupyter.agent import captions
 from codegem_jupyter.agent.background import Job
-from codegem_jupyter.errors import CodeGemError
 from codegem_jupyter.jupyter.state import KernelState
 from codegem_jupyter.messages import JSONObject
 from codegem_jupyter.settings import Settings
@@ -50,10 +50,8 @@ class CellService:
         ending: JSONObject = {}
         try:
             ending["result"] = await self._fulfil(message)
-        except CodeGemError as error:
-            ending["error"] = str(error)
         except Exception as error:  # noqa: BLE001 (no cell would show it)
-            ending["error"] = f"{type(error).__name__}: {error}"
+            ending["error"] = captions.failure(error)
         finally:
             del self._running[task]
             self._reply(message, is_done=True, **ending)

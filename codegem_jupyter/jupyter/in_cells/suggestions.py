@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from codegem_jupyter.errors import CodeGemError
 from codegem_jupyter.events import Event, Retrying
 from codegem_jupyter.jupyter.browser import Document
-from codegem_jupyter.jupyter.in_cells.asking import KeptModel, ask_once, blocks_in, fenced, surroundings
+from codegem_jupyter.jupyter.in_cells.asking import KeptModel, ask_once, blocks_in, surroundings
 from codegem_jupyter.jupyter.state import KernelState
 from codegem_jupyter.messages import Request, UserMessage
 from codegem_jupyter.models.local.embedded import EmbeddedModel
@@ -16,6 +16,7 @@ from codegem_jupyter.models.providers import PROVIDERS
 from codegem_jupyter.notebook.prompts import own_code
 from codegem_jupyter.secrets.values import MASK
 from codegem_jupyter.settings import Settings
+from codegem_jupyter.text import code_block
 
 SYSTEM = "You complete Python code in a Jupyter notebook. You reply with one code block and no explanation."
 CONTEXT = 4_095  # no conversation has this window, so an embedded model gets a server of its own
@@ -81,7 +82,7 @@ def rest_of_line(reply: str, above: list[str], typed: str) -> str:
 
 
 def _request(context: str, lines: list[str], typed: str) -> Request:
-    cell, start = fenced("\n".join([*lines, typed]).lstrip("\n")), typed.lstrip()
+    cell, start = code_block("\n".join([*lines, typed]).lstrip("\n")), typed.lstrip()
     if start and not _WHOLE_LINE.fullmatch(start):
         order = f"Its last line is unfinished. Reply with that line, finished. It starts with: {start}"
     else:

@@ -5,12 +5,10 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
-from IPython.core.interactiveshell import InteractiveShell
 from support.fake_openai import delta
 from support.fake_server import sse, whole
 from support.lab import eventually
 from support.script import call
-from traitlets.config import Config
 
 from codegem_jupyter.agent.background import Job, run_blocking
 from codegem_jupyter.errors import CodeGemError
@@ -69,15 +67,6 @@ class View:
 
     def from_cell(self, cell, prompt):
         run_blocking(lambda user: execute(self.state, actions.command("run", prompt, cell=cell), user))
-
-
-@pytest.fixture
-def shell(tmp_path, monkeypatch):
-    monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
-    # A shell marks the whole process as IPython's, which must not outlast the test.
-    monkeypatch.setattr(InteractiveShell, "init_sys_modules", lambda _: None)
-    monkeypatch.setattr("builtins.__IPYTHON__", True, raising=False)
-    return InteractiveShell(config=Config(HistoryManager={"enabled": False}))
 
 
 @pytest.fixture
