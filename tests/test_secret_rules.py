@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import string
 import subprocess
 import sys
@@ -197,6 +198,33 @@ async def test_a_part_of_a_file_shows_no_secret_that_only_the_whole_gives_away(f
     assert PEM_LINES[2] not in (await file_tools.search(PEM_LINES[2][:5])).text
     assert "sunshine" not in (await file_tools.search("password")).text
     assert PEM_LINES[2] not in (await file_tools.read("a.py", offset=4, limit=1)).text
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        "[db]\nuser = ann\npassword = sunshine\n",
+        "[db]\r\npassword=sunshine ; the old one\r\n",
+        '[remote "x"]\n\tuser = ann\n\tpassword = sunshine\n',
+        "db.password = sunshine and rain\n",
+        "conf/app.ini:3:password = sunshine\n",
+        "     3\tpassword = sunshine\n",
+    ],
+)
+def test_a_plain_word_in_a_printed_ini_file_is_masked(output):
+    assert re.sub(r"\[secret:\w+\]", "", Secrets().mask(output)) == re.sub("sunshine( and rain)?", "", output)
+
+
+@pytest.mark.parametrize(
+    "code", ["def f(word):\n    password = word\n", "password = None", "password = one or other"]
+)
+def test_a_variable_is_no_password(code):
+    assert Secrets().mask(code) == code
+
+
+def test_a_password_that_code_reads_from_an_ini_file_is_known_beforehand(project):
+    (project / "app.ini").write_text("[db]\npassword = sunshine\n")
+    assert "sunshine" not in Secrets.find(Settings(), project).mask("sunshine\n")
 
 
 async def test_what_one_turn_read_is_masked_when_the_next_prints_it_bare(file_tools, project):

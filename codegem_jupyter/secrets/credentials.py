@@ -36,7 +36,8 @@ _ENV_LINE = re.compile(
     r"""^[ \t]*+(?:export[ \t]+)?([\w.-]++)[ \t]*+=(?:[ \t]*"((?:\\.|[^"\\])*+)"|[ \t]*'([^']*+)'|(.*))""",
     re.MULTILINE,
 )
-_SETTINGS_KINDS = (".cfg", ".cnf", ".conf", ".ini", ".properties", ".yaml", ".yml")
+_INI_KINDS = (".cfg", ".cnf", ".conf", ".ini", ".properties")
+_SETTINGS_KINDS = (*_INI_KINDS, ".yaml", ".yml")
 _BARE_SETTING = re.compile(r"""^[ \t#;-]*+([\w.-]++)[ \t]*+[:=][ \t]*+([^\s'"&*!|>\[{#].*)""", re.MULTILINE)
 _NETRC_PASSWORD = re.compile(r"(?<!\S)password[ \t]+(\S+)")
 
@@ -68,7 +69,9 @@ def secret_files(folder: Path) -> list[Path]:
         for entry in islice(entries, MOST_LISTED):
             if entry.is_dir(follow_symlinks=False) and os.access(f"{entry.path}/.env", os.R_OK):
                 names.add(f"{entry.name}/.env")
-            elif is_env_file(entry.name) or is_credentials_file(entry.name):
+            elif (
+                is_env_file(entry.name) or is_credentials_file(entry.name) or entry.name.endswith(_INI_KINDS)
+            ):
                 names.add(entry.name)
     return [folder / name for name in sorted(names)]
 

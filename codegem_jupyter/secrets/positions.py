@@ -34,6 +34,14 @@ _REST_OF_LINE = re.compile(r"""[ \t]{0,40}+([^\s'"]++)(?=[ \t]{0,40}+(?:\r?\n|\Z
 _LINE_START = re.compile(r"(?:\A|\n)[ \t#;-]*(?:export |%env |ENV )?\Z")
 _CODE = re.compile(r"[-*&!@:$]{,2}[A-Za-z_][\w.]*+(?:[(\[].*)?[)\]}:,;.]*|[(\[{].*|-?[\d.]{,5}[,)]?")
 _VARIABLE = re.compile(r"(?i)pass|pw|secret|token|key|[._]")
+# `grep` and `cat -n` put a place before the line.
+_INI_SETTING = re.compile(
+    r"""^(?:[\w./-]{1,200}\.(?:ini|cfg|cnf|conf|properties)[:-])?(?:[ ]{,6}\d{1,6}[\t:-])?(?:[;#][ ]?)?
+        ([\w.-]{1,60}+)[ \t]{,40}+=[ \t]{,40}+(?!await[ ])
+        ([A-Za-z]{1,40}+(?:[ ](?!if[ ]|or[ ])[A-Za-z]{1,40}+){,9}+)[ \t]{,40}+(?:[;#]|\r?$)""",
+    re.VERBOSE | re.MULTILINE,
+)
+_INI_SECTION = re.compile(r"""^\[[A-Za-z][\w .:"/-]{,80}+\]\r?\n((?:[ \t]++[^\n]*+\n?)++)""", re.MULTILINE)
 
 # Digits and then a separator are a port, as in the row `http://host:80,ann@example.org`.
 # What comes before `@sha256:` is the tag of a container image.
@@ -99,8 +107,24 @@ def named_values(text: str) -> Iterator[tuple[str, int, int]]:
         if value and is_found:
             position = span[1]
             yield name.lstrip("-").rpartition(".")[2], *span
+    if b"pass" in lowered or b"pw" in lowered:
+        yield from _plain_words(text)
     for pattern, name in _OTHER_PLACES.items():
         yield from ((name, *match.span(1)) for match in pattern.finditer(text) if is_secret(name, match[1]))
+
+
+def _plain_words(text: str) -> Iterator[tuple[str, int, int]]:
+    """As in an INI file's `password = sunshine`, at the margin or below a heading. Indented, it is code."""
+    settings = [(0, found) for found in _INI_SETTING.finditer(text)]
+    for section in _INI_SECTION.finditer(text):
+        lines = re.finditer(r"\S.*", section[1])
+        settings += [
+            (section.start(1) + it.start(), found) for it in lines if (found := _INI_SETTING.match(it[0]))
+        ]
+    for offset, found in settings:
+        name, value = found.groups()
+        if kind_of(name) == "password" and is_secret(name, value):
+            yield name.rpartition(".")[2], offset + found.start(2), offset + found.end(2)
 
 
 def _is_quoted_secret(name: str, joint: str, value: str) -> bool:
