@@ -2,7 +2,8 @@
 
 import asyncio
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
-from functools import partial
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 from codegem_jupyter.agent import captions
 from codegem_jupyter.agent.approvals import approve
@@ -34,6 +35,9 @@ from codegem_jupyter.tools.base import Risk
 from codegem_jupyter.tools.toolbox import Invocation, Toolbox, traits
 from codegem_jupyter.workspace.context import TurnContext
 from codegem_jupyter.workspace.undo.turn import Undo
+
+if TYPE_CHECKING:
+    from codegem_jupyter.workspace.baseline import Baseline
 
 STOPPED = "[The user stopped the request above, so it is cancelled. Do only what follows.]"
 
@@ -97,7 +101,7 @@ class TurnRunner:
             async with context.at_end:
                 for name in self._opening.attached.unknown[:3]:
                     emit(Notice(f"@{name} is no variable or file, so nothing was attached for it."))
-                tools.begin_turn(context, _recording)
+                tools.begin_turn(context, self._recording)
                 await checker.look_first()
                 if text := await self._opening.handover(checker.verdict):
                     conversation.add(turn, "context", text=text)
@@ -147,12 +151,14 @@ class TurnRunner:
         paths = (path for undo in undos if not undo.is_undone() for path in undo.changed())
         return captions.file_list(dict.fromkeys(paths), self._context.root)
 
+    def _recording(self, invocation: Invocation) -> AbstractAsyncContextManager[None]:
+        """The file tools and the sandbox record their own changes, and a read makes none."""
+        tool = invocation.tool
+        is_unconfined = tool.effect == "runs" and tool.access(invocation.arguments).risk is Risk.OTHER
+        return self._baseline.recording() if is_unconfined else nullcontext()
 
-def _recording(invocation: Invocation) -> AbstractAsyncContextManager[None]:
-    """The file tools and the sandbox record their own changes, and a read makes none."""
-    tool = invocation.tool
-    if tool.effect == "runs" and tool.access(invocation.arguments).risk is Risk.OTHER:
-        from codegem_jupyter.workspace.baseline import recording_commands
+    @cached_property
+    def _baseline(self) -> "Baseline":
+        from codegem_jupyter.workspace.baseline import Baseline
 
-        return recording_commands(tool.context)
-    return nullcontext()
+        return Baseline(self._context)

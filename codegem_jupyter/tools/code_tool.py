@@ -121,7 +121,7 @@ class Confinement:
 
 
 def plan(context: TurnContext) -> Policy:
-    if not (found := context.survey(only_notable=True)).is_whole:
+    if not (found := context.survey()).is_whole:
         raise ToolError(f"The project has over {MOST_ENTRIES:,} files, too many for the sandbox. {WAY_OUT}")
     files = {name: it.st_size for name, it in found.entries.items()}
     large = heapq.nlargest(

@@ -1,6 +1,7 @@
 """Recording what an unconfined command changes, by comparing the project with copies from before it.
 
-The copies are kept from call to call, so only what has changed since is read again.
+The copies are kept from turn to turn, so only what has changed since is read again. A turn's first command
+looks at every file, since a watch misses what other machines write; later ones look where the watch points.
 """
 
 import os
@@ -17,7 +18,7 @@ from codegem_jupyter.processes.sandbox.base import remove_tree
 from codegem_jupyter.processes.threads import in_thread
 from codegem_jupyter.secrets import is_credentials_file, is_env_file
 from codegem_jupyter.workspace.context import TurnContext
-from codegem_jupyter.workspace.survey import MOST_ENTRIES, Survey
+from codegem_jupyter.workspace.survey import MOST_ENTRIES
 from codegem_jupyter.workspace.undo.store import (
     FOLDER,
     LARGEST_COPY,
@@ -27,75 +28,84 @@ from codegem_jupyter.workspace.undo.store import (
     large_name,
     stamp,
 )
+from codegem_jupyter.workspace.watch import Watch
 
 LARGEST_FILE, ROOM = 8 * files.MB, 256 * files.MB
 MOST_LINKS = 2_000
-
-
-@asynccontextmanager
-async def recording_commands(context: TurnContext) -> AsyncIterator[None]:
-    """The command runs even where its changes cannot be recorded, and `undo` then says so."""
-    baseline = Baseline(context)
-    try:
-        await in_thread(lambda _: baseline.take())
-        why_not = ""
-    except (OSError, sqlite3.Error, ToolError) as error:
-        why_not = str(error)
-    try:
-        yield
-    finally:
-        try:
-            if not why_not:
-                baseline.record_changes()  # not in a thread, so that a stop cannot cut it short
-        except (OSError, sqlite3.Error, ToolError) as error:
-            why_not = str(error)
-        remove_tree(baseline.links)
-        if why_not:
-            context.undo.note_unrecorded(f"What its commands changed was not recorded: {why_not}")
 
 
 class Baseline:
     """Small files are copied. The others get a hard link, which keeps them unless written in place."""
 
     def __init__(self, context: TurnContext) -> None:
-        self._context = context
+        self._context, self._watch = context, Watch()
+        context.at_end.callback(self._watch.close)
         self._home = context.undo.folder.path.with_name("baseline")  # it expires as a turn does
-        self.links = self._home / f"links-{os.urandom(4).hex()}"
-        self._before = Survey()
+        self._links = self._home / f"links-{os.urandom(4).hex()}"
+        self._before: dict[str, os.stat_result] = {}
+        self._copied: dict[str, os.stat_result] = {}
+        self._stamps: dict[str, str] | None = None  # of the copies in the database
 
-    def take(self) -> None:
-        self._before = self._survey()
-        sizes = {
-            path: it.st_size for path, it in self._before.entries.items() if not stat.S_ISDIR(it.st_mode)
-        }
-        room, copied, linked = ROOM, dict[str, str](), list[str]()
-        for path in sorted(sizes, key=sizes.__getitem__):
+    @asynccontextmanager
+    async def recording(self) -> AsyncIterator[None]:
+        """The command runs even where its changes cannot be recorded, and `undo` then says so."""
+        try:
+            await in_thread(lambda _: self._take())
+            why_not = ""
+        except (OSError, sqlite3.Error, ToolError) as error:
+            why_not, self._copied, self._stamps = str(error), {}, None
+        try:
+            yield
+        finally:
+            try:
+                if not why_not:
+                    self._record_changes()  # not in a thread, so that a stop cannot cut it short
+            except (OSError, sqlite3.Error, ToolError) as error:
+                why_not = str(error)
+            remove_tree(self._links)
+            if why_not:
+                self._context.undo.note_unrecorded(f"What its commands changed was not recorded: {why_not}")
+
+    def _take(self) -> None:
+        entries = self._before = self._survey()
+        copied = self._copied = {path: it for path, it in self._copied.items() if entries.get(path) is it}
+        others = (path for path in entries.keys() - copied if not stat.S_ISDIR(entries[path].st_mode))
+        room, fresh, linked = ROOM - sum(it.st_size for it in copied.values()), list[str](), list[str]()
+        for size, path in sorted((entries[path].st_size, path) for path in others):
             is_secret = is_env_file(os.path.basename(path)) or is_credentials_file(path)  # noqa: PTH119
-            if sizes[path] <= LARGEST_FILE and not is_secret and (room := room - sizes[path]) >= 0:
-                copied[path] = stamp(self._before.entries[path])
-            else:
-                linked.append(path)
-        with closing(self._open()) as database, database:
-            stored = {
-                os.fsdecode(path): it for path, it in database.execute("SELECT path, stamp FROM copies")
-            }
-            gone = [(os.fsencode(path),) for path in stored.keys() - copied.keys()]
-            database.executemany("DELETE FROM copies WHERE path = ?", gone)
-            for path, current in copied.items() - stored.items():
-                with suppress(OSError):
-                    row = os.fsencode(path), current, content_of(Path(path))[1]
-                    database.execute("REPLACE INTO copies VALUES (?, ?, ?)", row)
+            fits = size <= LARGEST_FILE and not is_secret and (room := room - size) >= 0
+            (fresh if fits else linked).append(path)
+        copied |= {path: entries[path] for path in fresh}
+        self._store(fresh)
         for path in linked[:MOST_LINKS]:
             with suppress(OSError):  # the data folder may be on another disk
-                os.link(path, make_private(self.links) / str(self._before.entries[path].st_ino))
-                self._before.entries[path] = os.lstat(path)
+                os.link(path, make_private(self._links) / str(entries[path].st_ino))
+                entries[path] = os.lstat(path)
+                self._watch.note_link(path, entries[path].st_ino)
 
-    def record_changes(self) -> None:
-        before, after, folder = self._before.entries, self._survey().entries, self._context.undo.folder
+    def _store(self, fresh: list[str]) -> None:
+        with closing(self._open()) as database, database:
+            if self._stamps is None:
+                rows = database.execute("SELECT path, stamp FROM copies")
+                self._stamps = {os.fsdecode(path): it for path, it in rows}
+            for path in self._stamps.keys() - self._copied:
+                database.execute("DELETE FROM copies WHERE path = ?", (os.fsencode(path),))
+                del self._stamps[path]
+            for path in fresh:
+                with suppress(OSError):
+                    if self._stamps.get(path) != (current := stamp(self._copied[path])):
+                        row = os.fsencode(path), current, content_of(Path(path))[1]
+                        database.execute("REPLACE INTO copies VALUES (?, ?, ?)", row)
+                        self._stamps[path] = current
+
+    def _record_changes(self) -> None:
+        before, after, folder = self._before, self._survey(), self._context.undo.folder
+        relisted = [
+            *(before.keys() - after),
+            *(path for path, it in after.items() if before.get(path) is not it),
+        ]
         writes = []
-        for name in sorted(
-            path for path in before.keys() | after if _state(before.get(path)) != _state(after.get(path))
-        ):
+        for name in sorted(path for path in relisted if _state(before.get(path)) != _state(after.get(path))):
             path, old, new = Path(name), before.get(name), after.get(name)
             if path != self._context.notebook:  # its editor saves it at any time
                 modes = old.st_mode if old else 0, new.st_mode if new else 0
@@ -106,7 +116,7 @@ class Baseline:
                 pass
 
     def _keep_old(self, name: str, old: os.stat_result) -> str:
-        folder, link = self._context.undo.folder, self.links / str(old.st_ino)
+        folder, link = self._context.undo.folder, self._links / str(old.st_ino)
         if stat.S_ISDIR(old.st_mode):
             return FOLDER
         if link.exists() and large_name(link.stat()) == large_name(old):  # it was not written in place
@@ -118,10 +128,10 @@ class Baseline:
             row = database.execute(query, (os.fsencode(name), stamp(old))).fetchone()
         return folder.keep(row[0], sync=False) if row else LOST
 
-    def _survey(self) -> Survey:
-        if not (found := self._context.survey()).is_whole:
+    def _survey(self) -> dict[str, os.stat_result]:
+        if not (found := self._watch.survey(self._context.survey)).is_whole:
             raise ToolError(f"the project has over {MOST_ENTRIES:,} files.")
-        return found
+        return found.entries
 
     def _open(self) -> sqlite3.Connection:
         database = sqlite3.connect(make_private(self._home) / "copies.sqlite3", timeout=30)

@@ -24,7 +24,7 @@ from codegem_jupyter.settings import Settings
 from codegem_jupyter.variables.bindings import Bindings
 from codegem_jupyter.variables.kinds import IN_MAIN
 from codegem_jupyter.workspace.reads import Reads
-from codegem_jupyter.workspace.survey import Survey, survey
+from codegem_jupyter.workspace.survey import Lister, Survey, survey
 from codegem_jupyter.workspace.undo.turn import Undo
 
 T = TypeVar("T")
@@ -100,8 +100,8 @@ class TurnContext:
 
         return await in_thread(run)
 
-    def survey(self, *, only_notable: bool = False) -> Survey:
-        return survey(self.root, self.own_folders, skip_hidden=self.holds_home, only_notable=only_notable)
+    def survey(self, lister: Lister | None = None) -> Survey:
+        return survey(self.root, self.own_folders, skip_hidden=self.holds_home, lister=lister)
 
     @property
     def variables(self) -> Mapping[str, object]:

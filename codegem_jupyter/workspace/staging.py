@@ -65,7 +65,7 @@ class Staging:
 
     def _objections(self) -> Iterator[str]:
         context, size = self._context, 0
-        managed = context.survey(only_notable=True).managed if self.changes else []
+        managed = context.survey().managed if self.changes else []
         for path, new in self.changes:
             name, now = context.name(path), path.lstat() if _mode(path) else None
             size += now.st_size if now else 0

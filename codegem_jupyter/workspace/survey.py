@@ -3,10 +3,10 @@
 import os
 import stat
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 from codegem_jupyter.secrets import is_credentials_file
@@ -33,18 +33,17 @@ class Survey:
         return self.count <= MOST_ENTRIES
 
 
-def survey(
-    root: Path, own_folders: Sequence[Path], *, skip_hidden: bool, only_notable: bool = False
-) -> Survey:
-    """`only_notable` lists just credentials and large files, and reads just the folders that have changed."""
+# Gives a folder's listing, given the way to make it afresh.
+Lister = Callable[[str, Callable[[], Survey]], Survey]
+
+
+def survey(root: Path, own_folders: Sequence[Path], *, skip_hidden: bool, lister: Lister | None) -> Survey:
+    """With no `lister`, it has just credentials and large files, and reads just the folders that changed."""
     whole, skipped = Survey(folders=[str(root)]), frozenset(map(str, own_folders))
     for folder in whole.folders:
         with suppress(OSError):
             order = folder, skipped, skip_hidden, folder == str(root)
-            # A folder's time may not move again within one tick of the clock.
-            changed = os.stat(folder).st_ctime_ns  # noqa: PTH116
-            version = changed if time.time_ns() - changed > 10**8 else time.time_ns()
-            part = _notable(order, version) if only_notable else _listing(*order)
+            part = lister(folder, partial(_listing, *order)) if lister else _notable(order, _version(folder))
             whole.entries |= part.entries
             whole.managed += part.managed
             whole.skipped += part.skipped
@@ -53,6 +52,12 @@ def survey(
         if not whole.is_whole:
             break
     return whole
+
+
+def _version(folder: str) -> int:
+    """A folder's time may not move again within one tick of the clock."""
+    changed = os.stat(folder).st_ctime_ns  # noqa: PTH116
+    return changed if time.time_ns() - changed > 10**8 else time.time_ns()
 
 
 @lru_cache(maxsize=50_000)

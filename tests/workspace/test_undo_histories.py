@@ -10,11 +10,12 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
+from support.own_task import write_all
 from support.script import call, say
 
 from codegem_jupyter import Agent, CodeGemError
 from codegem_jupyter.folders import state_folder
-from codegem_jupyter.workspace import baseline
+from codegem_jupyter.workspace import baseline, survey
 from codegem_jupyter.workspace.undo import store as undo_store
 from codegem_jupyter.workspace.undo.turn import Undo
 
@@ -49,6 +50,43 @@ def test_a_turn_in_conflict_gives_way_and_stays_undoable(project, recording):
         assert agent.undo().removed == [project / "a.py"]
         (project / "b.py").write_text("1\n")
         assert agent.undo().removed == [project / "b.py"]
+
+
+@pytest.mark.parametrize(
+    "commands",
+    [
+        ["echo more >> a/x.py", "rm b/x.py", "chmod 600 a/deep/x.py"],
+        ["mv a c; mv b a", "echo more >> a/x.py; echo more >> c/deep/x.py"],
+        ["mkdir -p new/er; echo 1 > new/er/y.py", "echo 2 >> new/er/y.py; rm -r a"],
+        ["cp -al a twin", "echo more >> twin/deep/x.py", "rm -r twin"],
+    ],
+)
+def test_each_unconfined_command_of_a_turn_is_recorded(project, recording, commands):
+    def state():
+        return {
+            path: (path.is_file() and path.read_text(), path.stat().st_mode) for path in project.rglob("*")
+        }
+
+    write_all(project, {f"{folder}/x.py": f"{folder}\n" for folder in ("a", "b", "a/deep")})
+    before, turn = state(), [call("bash", command=it) for it in ["true", *commands]]
+    with Agent(recording({"Go": [*turn, "Ok"]}), mode="auto") as agent:
+        agent.run("Go")
+        after = state()
+        assert not agent.undo().conflicts
+        assert state() == before != after
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells of changes at once")
+def test_after_a_turns_first_look_only_changed_folders_are_listed(project, recording, monkeypatch):
+    write_all(project, {f"{folder}/x.py": "" for folder in "abc"})
+    listed, listing = [], survey._listing
+    monkeypatch.setattr(
+        survey, "_listing", lambda at, *rest: listed.append(Path(at).name) or listing(at, *rest)
+    )
+    turn = [call("bash", command=f"echo {number} >> b/x.py") for number in range(3)]
+    with Agent(recording({"Go": [*turn, "Ok"]}), mode="auto") as agent:
+        assert agent.run("Go").diff.endswith("+0\n+1\n+2\n")
+    assert [listed.count(name) for name in "abc"] == [1, 4, 1]
 
 
 def test_large_files_come_back_unless_written_in_place(project, recording, monkeypatch):
