@@ -156,25 +156,27 @@ def interrupt_rows(stage: Stage, size: Size, jupyter_ai: Path | None = None) -> 
 
 
 def frame_rows(stage: Stage, size: Size) -> Iterator[Row]:
-    """A virtual machine may give idle memory back, which slows any copy, so both pause alike.
-
-    The fastest after a short pause shows the cost where the memory is still at hand.
-    """
+    """A virtual machine may give idle memory back, which slows any copy, so both pause alike, in turns."""
     rows = size.frame_megabytes * 10**6 // 80
-    calls: list[Call] = [("python", {"code": f"print({n}, len(df))"}) for n in range(size.repeats)]
-    cases: list[tuple[str, float, Callable[[list[float]], float]]] = [
-        (f"`python` on a {size.frame_megabytes:,} MB frame, beside `df.copy()`", 1, median),
-        ("… the fastest of each, with short pauses", 0.3, min),
-    ]
+    calls: list[Call] = [("python", {"code": f"print({n}, len(df))"}) for n in range(2 * size.repeats)]
     with stage.kernel() as kernel:
         kernel.run("%load_ext codegem_jupyter\nimport numpy, pandas, time, timeit")
         kernel.run(f"df = pandas.DataFrame(numpy.random.default_rng(0).random(({rows}, 10)))")
-        for work, pause, pick in cases:
-            timing = f"timeit.repeat(df.copy, lambda: time.sleep({pause}), number=1, repeat={size.repeats})"
-            copy = pick([float(seconds) for seconds in kernel.run(f"print(*{timing})").split()])
-            prompt = partial(kernel.run, f"%%codegem\n{PROMPT} Pause for {pause} s.")
-            step = pick(step_seconds(stage, prompt, calls, str(rows), pause))
-            yield Row(work, step, copy, "s", "at most 3× the copy", step <= 3 * copy)
+
+        def steps(count: int) -> list[float]:
+            prompt = partial(kernel.run, f"%%codegem\n{PROMPT} {time.time()}")
+            return step_seconds(stage, prompt, calls[:count], str(rows), 1)
+
+        timing = "print(timeit.timeit(df.copy, lambda: time.sleep(1), number=1))"
+        firsts, copies = zip(*((*steps(1), float(kernel.run(timing))) for _ in calls), strict=True)
+        first, copy = median(firsts), median(copies)
+        work = f"`python` on a {size.frame_megabytes:,} MB frame, first in its turn, beside `df.copy()`"
+        yield Row(work, first, copy, "s", "at most 3× the copy", first <= 3 * copy)
+        yield Row("… the fastest of each", min(firsts), min(copies), "s")
+        seconds = steps(len(calls))
+        work, total = f"… {len(calls)} calls in one turn, beside the first of them", sum(seconds)
+        yield Row(work, total, seconds[0], "s", "at most 3× the first", total <= 3 * seconds[0])
+        yield Row("… a later one", median(seconds[1:]), None, "s")
 
 
 def front_rows(stage: Stage, size: Size) -> Iterator[Row]:

@@ -24,7 +24,8 @@ class Bindings:
 
     names: tuple[str, ...]
     saved: Saved
-    span: tuple[int, int]
+    start: int
+    sizes: tuple[int, ...]  # of the pickle, and then of each array
     is_large: bool
     turn: str
     confined: bool

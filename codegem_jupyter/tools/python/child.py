@@ -10,17 +10,19 @@ import sys
 import traceback
 from contextlib import suppress
 from io import BufferedReader
+from itertools import chain
 from pathlib import Path
 from types import CoroutineType
 from typing import Any, cast
 
 from codegem_jupyter.tools.python import cures
+from codegem_jupyter.tools.python.channel import block_size, receive, receive_files, split
 from codegem_jupyter.tools.python.copying import carrying
 from codegem_jupyter.tools.python.display.report import Report, is_the_users
 from codegem_jupyter.tools.python.imports import enter_project, import_ahead, when_imported
 from codegem_jupyter.tools.python.names import FILENAME
 from codegem_jupyter.tools.python.quick_exit import QuickExit
-from codegem_jupyter.tools.python.script import Script, receive_buffer
+from codegem_jupyter.tools.python.script import Script
 
 MAX_FRAMES = 8
 
@@ -31,19 +33,26 @@ def main(path: list[str], slow_imports: list[str]) -> None:
     leaving = QuickExit()
     _prepare(pipe, slow_imports)
     leaving.note_libraries()
+    files = list(receive_files(pipe))
     if not pipe.peek():
         return
     script: Script = pickle.load(pipe)
+    shared = dict(zip(script.shared, files, strict=True))
+    blocks = [
+        list(split(shared.get(at) or receive(pipe, block_size(sizes)), sizes))
+        for at, sizes in enumerate(script.blocks)
+    ]
+    variables = len(blocks) - len(script.carried)
     report = Report(script.report)
     report.take_over_showing()
     enter_project([entry or str(Path.cwd()) for entry in path])
     namespace = _empty_main()
-    _receive_variables(pipe, script, namespace, report)
+    _receive_variables(pickle.Unpickler(pipe, buffers=chain(*blocks[:variables])), script, namespace, report)
     for filename, lines in (script.cells | {FILENAME: script.code.splitlines(keepends=True)}).items():
         linecache.cache[filename] = (0, None, lines, filename)
     try:
-        for names in script.carried:
-            carrying.load(pipe, names, namespace)
+        for names, pieces in zip(script.carried, blocks[variables:], strict=True):
+            carrying.load(pieces, names, namespace)
         given = dict(namespace)
         try:
             _execute(script.code, namespace, report)
@@ -89,9 +98,8 @@ def _empty_main() -> dict[str, Any]:
 
 
 def _receive_variables(
-    pipe: BufferedReader, script: Script, namespace: dict[str, Any], report: Report
+    unpickler: pickle.Unpickler, script: Script, namespace: dict[str, Any], report: Report
 ) -> None:
-    unpickler = pickle.Unpickler(pipe, buffers=[receive_buffer(pipe, size) for size in script.buffer_sizes])
     for name in script.names:
         try:
             namespace[name] = unpickler.load()

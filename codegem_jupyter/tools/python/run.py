@@ -3,22 +3,29 @@
 import ast
 import asyncio
 import json
+import pickle
 import threading
 import traceback
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
+from itertools import chain, starmap
+from typing import IO
 
 from codegem_jupyter.errors import ToolError
 from codegem_jupyter.messages import JSONObject
 from codegem_jupyter.processes.output import Output
 from codegem_jupyter.tools.code_tool import Confinement
 from codegem_jupyter.tools.python import cures
+from codegem_jupyter.tools.python.channel import send_files, write_all
 from codegem_jupyter.tools.python.copying import carrying
+from codegem_jupyter.tools.python.copying.cache import Block, Cache
 from codegem_jupyter.tools.python.copying.module_state import ModuleState
 from codegem_jupyter.tools.python.execution import Execution
 from codegem_jupyter.tools.python.interpreters import Interpreters
 from codegem_jupyter.tools.python.names import names_needed, parse, submodules_needed, words_in
-from codegem_jupyter.tools.python.script import Copies, Script, send
+from codegem_jupyter.tools.python.script import Copies, Script
 from codegem_jupyter.variables.bindings import Bindings, Saved
 from codegem_jupyter.variables.tables import masked_start
 from codegem_jupyter.workspace.context import TurnContext
@@ -30,10 +37,11 @@ NOT_SHARED = "the user has turned share_values off"
 
 class Call:
     def __init__(
-        self, code: str, seconds: float, confinement: Confinement, interpreters: Interpreters
+        self, code: str, seconds: float, confinement: Confinement, interpreters: Interpreters, cache: Cache
     ) -> None:
         self._code, self._seconds, self._tree = code, seconds, _parsed(code)
         self._confinement, self._context, self._interpreters = confinement, confinement.context, interpreters
+        self._cache = cache
         self.bindings: list[Bindings] = []  # that it has left
 
     async def run(self, modules: ModuleState) -> Execution:
@@ -56,7 +64,7 @@ class Call:
         left_out |= {} if context.settings.share_values else dict.fromkeys(values, NOT_SHARED)
         while True:
             shared = {name: value for name, value in values.items() if name not in left_out}
-            copies = await _copy(shared, self._seconds, context)
+            copies = await _copy(shared, self._cache, self._seconds, context)
             run, report = await self._attempt(copies, submodules_needed(tree, shared), carried)
             unloadable = {entry["name"]: entry["value"] for entry in report if entry["kind"] == "unloadable"}
             left_out |= copies.left_out | unloadable
@@ -85,20 +93,37 @@ class Call:
         sandbox = confinement.sandbox = interpreter.sandbox
         # Both are read by their descriptors, since the code could put a link to any file in their place.
         report, state = (Saved(sandbox.temp if sandbox else None) for _ in range(2))
-        sizes, names = [*map(len, copies.buffers)], [names for _, names in carried]
-        script = Script(
-            self._code, report.path, copies.names, sizes, submodules, copies.cells, state.path, names
-        )
-        order = interpreter.pipe, script, copies, [each for each, _ in carried]
-        threading.Thread(target=send, args=order, daemon=True).start()
+        names = [names for _, names in carried]
+        script = Script(self._code, report.path, copies.names, submodules, copies.cells, state.path, names)
+        blocks = [*starmap(Block, copies.buffers.items()), *(Block(each) for each, _ in carried)]
+        order = interpreter.pipe, script, blocks, copies.pickles
+        threading.Thread(target=self._send, args=order, daemon=True).start()
         ending = await confinement.finish(interpreter.process, self._seconds, output)
         entries = [json.loads(line) for line in report.file.read().split(b"\n")[:-1]]
         self.bindings = [
-            Bindings(tuple(it["names"]), state, it["span"], it["large"], self._context.id, bool(sandbox))
+            Bindings(
+                tuple(it["names"]),
+                state,
+                it["start"],
+                tuple(it["sizes"]),
+                it["large"],
+                self._context.id,
+                bool(sandbox),
+            )
             for entry in entries
             for it in (entry["value"] if entry["kind"] == "bindings" else ())
         ]
         return Execution(ending, output.text()), entries
+
+    def _send(self, pipe: IO[bytes], script: Script, blocks: list[Block], pickles: list[bytes]) -> None:
+        # If the process has ended, its output or its exit code says why.
+        with suppress(OSError), pipe:
+            shared = self._cache.share(blocks)
+            send_files(pipe, [file.descriptor for file in shared.values()])
+            script = replace(script, blocks=[block.sizes for block in blocks], shared=list(shared))
+            unshared = (block.chunks() for at, block in enumerate(blocks) if at not in shared)
+            for data in chain([pickle.dumps(script)], *unshared, pickles):
+                write_all(pipe, data)
 
 
 def _parsed(code: str) -> ast.Module:
@@ -111,12 +136,12 @@ def _parsed(code: str) -> ast.Module:
         raise ToolError("".join(lines).strip()) from None
 
 
-async def _copy(values: Mapping[str, object], seconds: float, context: TurnContext) -> Copies:
+async def _copy(values: Mapping[str, object], cache: Cache, seconds: float, context: TurnContext) -> Copies:
     if not values:
         return Copies()
     from codegem_jupyter.tools.python.copying.copies import pack
 
     try:
-        return await asyncio.wait_for(context.inspect(partial(pack, values)), seconds)
+        return await asyncio.wait_for(context.inspect(partial(pack, values, cache)), seconds)
     except TimeoutError:
         raise ToolError(f"Copying {', '.join(values)} took over {seconds:g} s. Raise the timeout.") from None

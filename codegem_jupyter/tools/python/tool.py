@@ -1,6 +1,8 @@
 """The `python` tool."""
 
+import threading
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from codegem_jupyter.errors import ToolError
 from codegem_jupyter.messages import Image, ToolSpec
@@ -10,8 +12,10 @@ from codegem_jupyter.tools.code_tool import CodeTool
 from codegem_jupyter.tools.python.copying.module_state import ModuleState
 from codegem_jupyter.tools.python.cures import MADE_UP
 from codegem_jupyter.tools.python.interpreters import Interpreters
-from codegem_jupyter.tools.python.run import Call
 from codegem_jupyter.workspace.context import TurnContext
+
+if TYPE_CHECKING:
+    from codegem_jupyter.tools.python.copying.cache import Cache
 
 MOST_CARRIED = 100  # each holds a file open
 
@@ -30,6 +34,7 @@ class Python(CodeTool):
     def __init__(self, context: TurnContext) -> None:
         super().__init__(context)
         self._interpreters, self._modules = Interpreters(), ModuleState()
+        self._copies: Cache | None = None
 
     def begin_turn(self, context: TurnContext) -> None:
         super().begin_turn(context)
@@ -43,12 +48,14 @@ class Python(CodeTool):
         self._interpreters.close()
 
     async def run(self, code: str, timeout: float | None = None) -> Outcome:
+        from codegem_jupyter.tools.python.run import Call
+
         context = self.context
         if not code.strip():
             raise ToolError("The code is empty. Give the Python code to run.")
         seconds = time_allowed(timeout, context.settings)
         async with self.confinement(code) as confinement:
-            call = Call(code, seconds, confinement, self._interpreters)
+            call = Call(code, seconds, confinement, self._interpreters, self._cache())
             run = await call.run(self._modules)
             walls = confinement.settle(run.output, failed=run.ending.code != 0)
         if run.ending.code == 0 and not confinement.has_failed and MADE_UP not in str(run.cures):
@@ -64,3 +71,15 @@ class Python(CodeTool):
             images=tuple(Image("image/png", data) for data in run.images),
             displays=tuple(run.displays),
         )
+
+    def _cache(self) -> "Cache":
+        from codegem_jupyter.tools.python.copying.cache import Cache
+
+        def release() -> None:
+            threading.Thread(target=cache.clear, daemon=True).start()  # a gigabyte takes a fifth of a second
+            self._copies = None
+
+        if (cache := self._copies or Cache()) is not self._copies:
+            self._copies = cache
+            self.context.at_end.callback(release)
+        return cache

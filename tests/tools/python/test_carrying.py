@@ -1,5 +1,6 @@
 """The calls of a turn behave as cells that run in order."""
 
+import sys
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 
 from codegem_jupyter.settings import Settings
+from codegem_jupyter.tools.python.copying import cache
 from codegem_jupyter.tools.python.tool import Python
 from codegem_jupyter.workspace.context import TurnContext
 
@@ -51,3 +53,24 @@ async def test_a_failed_call_leaves_nothing_and_a_later_turn_gets_the_kernels_ow
 async def test_a_large_value_that_was_only_read_is_not_saved(python):
     await python.run("total = big.sum()")
     assert [each.names for each in python.context.bindings] == [("total",)]
+
+
+MAPPED = "print(*{it.split()[4] for it in open('/proc/self/maps') if 'memfd:codegem' in it})"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux shares copies")
+async def test_a_large_value_is_copied_again_only_once_it_has_changed(python):
+    first = await last(python, f"big.sum(); {MAPPED}")
+    assert first.isdigit()
+    assert (await python.run("big[:] = 7; 1 / 0")).failed
+    assert await last(python, f"assert not big.any(); {MAPPED}") == first
+    python.context.variables["big"][-1] = 5  # as a thread of the user's might
+    assert await last(python, f"assert big.sum() == 5; {MAPPED}") not in ("", first)
+    carried = await last(python, "twice = big * 2", f"assert twice.sum() == 10; {MAPPED}")
+    assert carried.isdigit()
+    assert await last(python, f"assert twice.flags.writeable; {MAPPED}") == carried
+
+
+async def test_short_of_memory_a_large_value_is_streamed(python, monkeypatch):
+    monkeypatch.setattr(cache, "spare_memory", lambda: 0)
+    assert await last(python, "more = big + 1", "float(more.sum() + big.sum())") == "3000000.0"

@@ -18,7 +18,7 @@ from support.children import is_alive, pids_in, until
 from codegem_jupyter.errors import ToolError
 from codegem_jupyter.settings import Settings
 from codegem_jupyter.tools.python import interpreters
-from codegem_jupyter.tools.python.copying import copies
+from codegem_jupyter.tools.python.copying import cache, copies
 from codegem_jupyter.tools.python.tool import Python
 from codegem_jupyter.workspace.context import TurnContext
 
@@ -129,7 +129,7 @@ async def test_what_cannot_be_copied_is_named_and_the_rest_arrives(python, kerne
         def __reduce__(self):
             return int, ("no number",)
 
-    monkeypatch.setattr(copies, "free_memory", lambda: 10**7)
+    monkeypatch.setattr(copies, "spare_memory", lambda: 10**7)
     shared = ["kept"]
     kernel.update(
         connection=[shared, threading.Lock()],
@@ -152,12 +152,12 @@ async def test_what_cannot_be_copied_is_named_and_the_rest_arrives(python, kerne
 
 
 def test_a_containers_memory_limit_counts(tmp_path, monkeypatch):
-    monkeypatch.setattr(copies, "CONTAINER_MEMORY", tmp_path)
+    monkeypatch.setattr(cache, "CONTAINER_MEMORY", tmp_path)
     (tmp_path / "memory.stat").write_text("anon 300\nfile 500\nshmem 100\n")
     (tmp_path / "memory.max").write_text("1000\n")
-    assert copies.free_memory() == 600
+    assert cache.spare_memory() == 450
     (tmp_path / "memory.max").write_text("max\n")
-    assert copies.free_memory() > 10**6
+    assert cache.spare_memory() > 10**6
 
 
 async def test_without_share_values_nothing_is_copied(python, context, kernel, project):

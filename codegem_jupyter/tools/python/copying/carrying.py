@@ -4,9 +4,11 @@ import ast
 import pickle
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from types import FunctionType
 from typing import IO, Any
 
+from codegem_jupyter.tools.python.channel import padding
 from codegem_jupyter.variables.bindings import Bindings
 from codegem_jupyter.variables.kinds import is_a
 
@@ -30,9 +32,9 @@ def chosen(
     return found
 
 
-def load(pipe: IO[bytes], names: Sequence[str], namespace: dict[str, Any]) -> None:
+def load(pieces: Sequence[memoryview], names: Sequence[str], namespace: dict[str, Any]) -> None:
     before = dict(namespace)
-    values = pickle.load(pipe)  # a function brings the globals that it had
+    values = pickle.loads(pieces[0], buffers=pieces[1:])  # a function brings the globals that it had
     namespace |= before | {name: values[name] for name in names if name in values}
     for name in set(names) - values.keys():
         namespace.pop(name, None)
@@ -53,27 +55,33 @@ def save(
     for group in (small, *groups):
         if names := [*group, *(deleted if group is small else ())]:
             start = file.tell()
-            _dump(group, file)
-            yield {"names": names, "span": (start, file.tell()), "large": group is not small}
+            buffers = [buffer.raw() for buffer in _dump(group, file)]
+            sizes = [file.tell() - start, *map(len, buffers)]
+            file.write(padding(sizes[0]))
+            file.writelines(part for buffer in buffers for part in (buffer, padding(len(buffer))))
+            yield {"names": names, "start": start, "sizes": sizes, "large": group is not small}
     file.flush()
 
 
-def _dump(values: dict[str, Any], file: IO[bytes]) -> None:
-    """A value that cannot be pickled, such as an open file, is then unknown to later calls."""
+def _dump(values: dict[str, Any], file: IO[bytes]) -> list[pickle.PickleBuffer]:
+    """Returns the arrays' memory. A value that cannot be pickled, such as an open file, is left out."""
     from codegem_jupyter.tools.python.copying.pickling import CellPickler
 
-    start, lost = file.tell(), list[str]()
-    try:
-        CellPickler(file, protocol=5).dump(values)
-    except Exception:  # noqa: BLE001  # an object may refuse in any way it likes
-        for name, value in values.items():
-            try:
-                CellPickler(file, protocol=5).dump(value)
-            except Exception:  # noqa: BLE001
-                lost.append(name)
-        file.seek(start)
-        file.truncate()
-        CellPickler(file, protocol=5).dump({name: it for name, it in values.items() if name not in lost})
+    start = file.tell()
+
+    def dump(value: object) -> list[pickle.PickleBuffer] | None:
+        file.truncate(file.seek(start))
+        buffers: list[pickle.PickleBuffer] = []
+        with suppress(Exception):  # an object may refuse in any way it likes
+            CellPickler(file, protocol=5, buffer_callback=buffers.append).dump(value)
+            return buffers
+        return None
+
+    if (buffers := dump(values)) is None:
+        buffers = dump({name: value for name, value in values.items() if dump(value) is not None})
+    if buffers is None:
+        raise pickle.PicklingError
+    return buffers
 
 
 def _size(value: Any) -> int:

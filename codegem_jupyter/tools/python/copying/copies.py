@@ -1,6 +1,6 @@
 """Packing the kernel's variables for another process.
 
-Arrays are not copied here: pickle's protocol 5 lends their memory, which goes straight into the pipe.
+Arrays are not copied here: pickle's protocol 5 lends their memory.
 """
 
 import functools
@@ -11,31 +11,27 @@ import pickle
 import sys
 import threading
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from types import CodeType, FunctionType
 from typing import Any
 
-import psutil
-
 from codegem_jupyter.tools.python.copying import snapshots
+from codegem_jupyter.tools.python.copying.cache import Cache, spare_memory
 from codegem_jupyter.tools.python.copying.pickling import CellPickler
 from codegem_jupyter.tools.python.script import Copies, make_immortal
 from codegem_jupyter.variables.databases import DUCKDB, is_database
 from codegem_jupyter.variables.kinds import is_a, library_of
 
-CONTAINER_MEMORY = Path("/sys/fs/cgroup")
 # A pickled byte is held here, and unpickled into an object that is usually several times larger.
 PICKLE_COST = 4
 _DATABASE_LIBRARIES = {"sqlite3", "duckdb", "_duckdb", "psycopg", "psycopg2", "pymysql", "MySQLdb", "pyodbc"}
 
 
-def pack(values: Mapping[str, object], cancelled: threading.Event) -> Copies:
+def pack(values: Mapping[str, object], cache: Cache, cancelled: threading.Event) -> Copies:
     """Copy what can be copied, and name the rest."""
     left_out: dict[str, str] = {}
     while not cancelled.is_set():
-        packer = _Packer(free_memory() * 3 // 4, cancelled)
+        packer = _Packer(spare_memory() + cache.size, cancelled)
         try:
             for name in [name for name in values if name not in left_out]:
                 packer.add(name, values[name])
@@ -44,16 +40,6 @@ def pack(values: Mapping[str, object], cancelled: threading.Event) -> Copies:
         else:
             return replace(packer.copies, left_out=left_out | packer.copies.left_out)
     return Copies()
-
-
-def free_memory() -> int:
-    """The machine's available bytes, or fewer in a container such as Binder's or JupyterHub's."""
-    free: int = psutil.virtual_memory().available
-    with suppress(OSError, ValueError, KeyError):
-        limit = int((CONTAINER_MEMORY / "memory.max").read_text())
-        used = dict(line.split() for line in (CONTAINER_MEMORY / "memory.stat").read_text().splitlines())
-        return min(free, limit - int(used["anon"]) - int(used["shmem"]))
-    return free
 
 
 class _Packer(CellPickler):
@@ -74,7 +60,7 @@ class _Packer(CellPickler):
 
     def _lend(self, buffer: pickle.PickleBuffer) -> None:
         self._spend(buffer.raw().nbytes)
-        self.copies.buffers.append(buffer.raw())
+        self.copies.buffers.setdefault(self._name, []).append(buffer.raw())
 
     def _spend(self, size: int) -> None:
         self._check(size)
