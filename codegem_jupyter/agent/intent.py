@@ -64,6 +64,7 @@ class Intent:
     names_tests: bool = False
     edits_tests: bool = False
     names_failure: bool = False
+    forbids_running: bool = False
     wants_cells: bool = False  # asks for the work to be left in the notebook
     wants_clean_run: bool = False  # speaks of running a notebook from the top
 
@@ -86,6 +87,7 @@ def read_intent(prompt: str) -> Intent:
         names_code=bool(_CODE.search(prose)),
         edits_tests=bool(_EDIT_TESTS.search(prose)),
         names_failure=bool(_FAILURE.search(prose)),
+        forbids_running=not may_run,
         wants_cells=may_run and bool(_CELLS.search(prose)),
         wants_clean_run=may_run and edits and bool(_WHOLE_NOTEBOOK.search(prose)),
     )

@@ -8,6 +8,7 @@ import symtable
 import tomllib
 import warnings
 from collections.abc import Callable, Mapping
+from pathlib import PurePath
 
 from codegem_jupyter.errors import ToolError
 from codegem_jupyter.files import MB
@@ -69,16 +70,25 @@ def defined_in(source: str) -> set[str]:
     return set(re.findall(r"^(?:async def|def|class) (\w+)", source, re.MULTILINE))
 
 
+def module_name(file: str) -> str:
+    return ".".join(PurePath(file).with_suffix("").parts)
+
+
 def flaws(source: str) -> list[str]:
     """What is sure to fail in a Python module, as far as can be told without running it."""
     if cause := "".join(_syntax_error(".py", source)):
         return [f"SyntaxError: {cause}"]
-    if len(source) > LARGEST_PARSED or re.search(r"import \*|globals\(\)", source):
-        return []
     try:
-        tables = [symtable.symtable(source, "", "exec")]
+        return [f"NameError: {name} is neither defined nor imported" for name in unknown_names(source)]
     except SyntaxError as error:
         return [f"SyntaxError: {error.msg} (line {error.lineno})"]
+
+
+def unknown_names(source: str) -> list[str]:
+    """The global names that a module uses and never binds. Raises `SyntaxError`."""
+    if len(source) > LARGEST_PARSED or re.search(r"import \*|globals\(\)", source):
+        return []
+    tables = [symtable.symtable(source, "", "exec")]
     for table in tables:
         tables += table.get_children()
     names = [
@@ -89,8 +99,7 @@ def flaws(source: str) -> list[str]:
     ]
     bound = {symbol.get_name() for symbol in names if symbol.is_assigned() or symbol.is_imported()}
     used = dict.fromkeys(symbol.get_name() for symbol in names if symbol.is_referenced())
-    unknown = [name for name in used if name not in bound | vars(builtins).keys() and name[:2] != "__"]
-    return [f"NameError: {name} is neither defined nor imported" for name in unknown]
+    return [name for name in used if name not in bound | vars(builtins).keys() and name[:2] != "__"]
 
 
 def _syntax_error(suffix: str, text: str) -> tuple[str, str]:

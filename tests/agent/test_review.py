@@ -5,6 +5,7 @@ import json
 import pandas as pd
 import pytest
 from support.file_tools import code_cell, save_notebook
+from support.needs import need_sandbox
 from support.own_task import FIXED, TEST, write_all
 from support.script import call
 from support.watcher import Watcher
@@ -231,12 +232,49 @@ def test_a_failing_test_brings_the_module_that_it_imports_and_only_that_may_chan
     assert fake_openai.requests[0]["grammar"].endswith('path ::= "maths.py"\n')
 
 
-def test_a_name_that_is_gone_but_still_in_use_is_pointed_out(ask, fake_openai, project):
-    (project / "jobs.toml").write_text('run = "double"\n')
-    renamed = file("def twice(number):\n    return 2 + number - 2\n")
+def test_a_rename_reaches_every_module_and_what_is_left_is_pointed_out(ask, fake_openai, project):
+    uses = "import maths\n\n\ndef f(double):\n    return maths.double(double)\n"
+    write_all(project, {"jobs.toml": 'run = "double"\n', "uses.py": uses})
+    save_notebook(project / "a.ipynb", code_cell("c", "from maths import double"))
+    renamed = file("def twice(number):\n    return 0\n")
     ask("Rename double to twice in maths.py.", renamed, "I could not do the rest.", tool_mode="code")
+    assert (project / "maths.py").read_text() == BROKEN.replace("double", "twice")
+    assert (project / "uses.py").read_text() == uses.replace("maths.double", "maths.twice")
     assert "double is gone, but jobs.toml still has" in sent(fake_openai)
-    assert "test_maths.py still has: from maths import double" in sent(fake_openai)
+    assert "a.ipynb still has" in sent(fake_openai)
+
+
+def test_a_class_goes_to_its_own_file_and_imports_are_added(ask, project):
+    cart = "class Cart:\n    def total(self):\n        return 9\n"
+    test = "from cart import Cart\n\ndef test_both():\n    assert (Cart().cut(), Cart().total()) == (4, 9)\n"
+    write_all(project, {"cart.py": cart, "test_cart.py": test})
+    code = "def off(n):\n    return math.floor(n / 2)\n\nclass Cart:\n    def cut(self): return off(9)\n"
+    turn = ask("Create cuts.py for test_cart.py.", file(code, "cuts.py"), "Done.", tool_mode="code")
+    assert (project / "cuts.py").read_text() == "import math\n\n\ndef off(n):\n    return math.floor(n / 2)\n"
+    assert turn.check.endswith("passes")
+
+
+HALF = "Create half.py with half(text), so that '8' gives 4. Raise ValueError for a word."
+
+
+@pytest.mark.parametrize(
+    ("body", "trial", "is_sent_back"),
+    [
+        ("int(text) // 3", "assert half('8') == 4", True),
+        ("text // 2", "open('sample', 'w').close()\nhalf('6')", True),
+        ("int(text) // 2", "def half(text): return 0\nassert half('8') == 4", False),
+        ("int(text) // 2", "assert half('7') == 3.5\nhalf('word')", False),
+    ],
+)
+def test_new_code_is_called_once_and_only_a_sure_fault_is_sent_back(ask, project, body, trial, is_sent_back):
+    need_sandbox()
+    first, right = (file(f"def half(text):\n    return {it}\n", "half.py") for it in (body, "int(text) // 2"))
+    replies = [first, f"```python\n{trial}\n```", *[right] * is_sent_back, "It is there."]
+    turn = ask(HALF, *replies, tool_mode="code", mode="sandbox")
+    assert len(turn.replies) == len(replies)
+    assert (project / "half.py").read_text().endswith("int(text) // 2\n")
+    assert "look it over" in turn.text
+    assert not (project / "sample").exists()
 
 
 def test_a_merge_keeps_a_files_mark_and_line_endings(ask, project):

@@ -14,6 +14,7 @@ from codegem_jupyter.agent.review.checks import Verdict
 from codegem_jupyter.agent.review.evidence import as_cells
 from codegem_jupyter.agent.review.goal import Goal
 from codegem_jupyter.agent.review.lint import lint
+from codegem_jupyter.agent.review.trial import Trial
 from codegem_jupyter.errors import CodeGemError
 from codegem_jupyter.events import CallFinished, CallStarted, Checked, Emit
 from codegem_jupyter.messages import ToolCall
@@ -22,7 +23,9 @@ from codegem_jupyter.sessions.turn_record import TurnRecord
 from codegem_jupyter.tools.run.tool import Run
 from codegem_jupyter.tools.toolbox import Toolbox, traits
 from codegem_jupyter.workspace.context import TurnContext
+from codegem_jupyter.workspace.syntax import defined_in
 
+TRIED = "A first call"
 FIRST_LOOK_SECONDS = 15  # the model should not wait long for what is only a hint
 
 
@@ -38,6 +41,7 @@ class Checker:
         self._marked: tuple[Verdict | None, bool] = None, False
         self.verdict: Verdict | None = None  # of the latest run
         self.is_due = False
+        self.trial: Trial | None = None
 
     @property
     def failure(self) -> Verdict | None:
@@ -69,6 +73,15 @@ class Checker:
             return ""
         ran = f"{verdict}, but no test has judged it" if verdict else "Nothing has tested the new code"
         return f"I changed {file_list(changed, self.context.root)}. {ran}, so look it over."
+
+    def untried_modules(self) -> list[str]:
+        """Only the sandbox makes it safe to call code on a whim."""
+        if self.verdict or self.trial or not self.context.is_sandboxed or self.goal.intent.forbids_running:
+            return []
+        texts = self.context.undo.texts(".py")
+        return [
+            self.context.name(path) for path, _, text in texts if defined_in(text) and not is_test_file(path)
+        ]
 
     async def look_first(self) -> None:
         """See the failure that the user speaks of."""
@@ -113,6 +126,12 @@ class Checker:
             await self._run(make_call("bash", {"command": command}), f"`{command}`")
         elif call := await checks.rerun_of(self.goal.failed_cell, self._cells, self.context):
             await self._run(call, "On copies, the cell")
+        elif self.trial:
+            changes = self.context.undo.count()
+            await self._run(make_call("python", {"code": self.trial.code}), TRIED)
+            await self.context.undo.retract(changes)
+            if self.failure and not self.trial.shows_a_fault(self.failure.output):
+                self.verdict = None
         self.is_due = self.verdict is None
 
     async def run_in_kernel(self, turn: TurnRecord) -> None:

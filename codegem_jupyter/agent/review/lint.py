@@ -30,11 +30,11 @@ def lint(files: Sequence[str], context: TurnContext) -> Verdict | None:
 
 
 def _uses(name: str, files: Sequence[str], context: TurnContext) -> Iterator[str]:
-    """The modules that import a function, and the settings that have its name as a value."""
-    in_module, in_settings = rf"^from .* import .*\b{name}\b.*", rf"^.*[=:] *['\"]?{name}['\"]?$"
-    for file in (file for file in files if file.endswith((".py", *_SETTINGS))):
+    """The modules and notebooks that import a function, and the settings that have its name as a value."""
+    in_module, in_settings = rf'^(?: *")?from .* import .*\b{name}\b.*', rf"^.*[=:] *['\"]?{name}['\"]?$"
+    for file in (file for file in files if file.endswith((".py", ".ipynb", *_SETTINGS))):
         with suppress(OSError):
             if context.may_read(path := context.resolve(file)) and path.stat().st_size < LARGEST_PARSED:
-                pattern = in_module if file.endswith(".py") else in_settings
+                pattern = in_settings if file.endswith(_SETTINGS) else in_module
                 if found := re.search(pattern, path.read_text("utf-8", "replace"), re.MULTILINE):
                     yield f"{name} is gone, but {file} still has: {one_line(found[0], 120)}"

@@ -30,7 +30,8 @@ def mended(code: str, prompt: str, variables: Mapping[str, object], cwd: Path) -
         return code
     before = ast.dump(tree)
     tables = {name: value for name, value in variables.items() if is_a(value, "pandas.DataFrame")}
-    tree.body = [node for node in tree.body if not _reloads_in_vain(node, tables, cwd)] or tree.body
+    kept = (_marked_missing(node) if _reloads_in_vain(node, tables, cwd) else [node] for node in tree.body)
+    tree.body = [node for nodes in kept for node in nodes] or tree.body
     if not _MAY_FILL.search(prompt):
         tree.body = [node for node in tree.body if not _fills_a_column(node, tables)] or tree.body
     if _OF_POPULATION.search(prompt) and not re.search(r"\bsample\b", prompt, re.IGNORECASE):
@@ -52,6 +53,18 @@ def _reloads_in_vain(node: ast.stmt, tables: Mapping[str, object], cwd: Path) ->
             is_bare = bool(re.fullmatch(r"[\w ./-]{1,200}", file))
             return name in tables and reader.startswith("read_") and is_bare and not (cwd / file).exists()
     return False
+
+
+def _marked_missing(reload: ast.stmt) -> list[ast.stmt]:
+    """What remains of it: its `na_values` still count."""
+    match reload:
+        case ast.Assign([ast.Name(name)], ast.Call(keywords=keywords)):
+            given = [part for it in keywords if it.arg == "na_values" for part in ast.walk(it)]
+            texts = [it.value for it in given if isinstance(it, ast.Constant) and isinstance(it.value, str)]
+            spelled = " ".join(ast.unparse(it) for it in keywords if it.arg == "na_values")
+            marks = [*texts, *map(float, re.findall(r"-?\d+(?:\.\d+)?", spelled))]
+            return ast.parse(f"{name} = {name}.mask({name}.isin({marks}))").body if marks else []
+    return []
 
 
 def _fills_a_column(node: ast.stmt, tables: Mapping[str, object]) -> bool:

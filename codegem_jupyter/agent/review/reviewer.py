@@ -8,12 +8,14 @@ from itertools import cycle
 from codegem_jupyter.agent import captions
 from codegem_jupyter.agent.context.handover import find_named
 from codegem_jupyter.agent.intent import SOURCE_FILES, TEXT_FILES, is_test_file
-from codegem_jupyter.agent.review import claims, evidence
-from codegem_jupyter.agent.review.checker import Checker
+from codegem_jupyter.agent.review import claims, evidence, trial
+from codegem_jupyter.agent.review.checker import TRIED, Checker
 from codegem_jupyter.agent.review.checks import Verdict, gist
 from codegem_jupyter.agent.review.mending import mended
+from codegem_jupyter.agent.review.placing import completed
+from codegem_jupyter.agent.review.trial import Trial
 from codegem_jupyter.events import CallFinished, Notice, Rejected, Replied
-from codegem_jupyter.messages import Lead, Reply, Request, ToolCall
+from codegem_jupyter.messages import Lead, Reply, Request, ToolCall, ToolResult
 from codegem_jupyter.models.base import Model
 from codegem_jupyter.sessions.conversation import Conversation
 from codegem_jupyter.sessions.turn_record import TurnRecord
@@ -52,6 +54,7 @@ class Reviewer:
         self._small = model.capabilities.small
         self._lead: Lead = self._goal.lead
         self._left: tuple[str, ...] = ()
+        self._to_try: list[str] = []  # the modules that the next reply is to call
         self._failed_tries = 0
         self._has_sent_back = False
         self._approaches = cycle(APPROACHES)
@@ -78,11 +81,17 @@ class Reviewer:
         return tuple(dict.fromkeys(map(context.name, [*goal.to_create, *paths, *notebook])))
 
     def mended(self, reply: Reply) -> Reply:
-        return replace(reply, calls=tuple(map(self._mended, reply.calls))) if self._small else reply
+        if not self._small:
+            return reply
+        calls = completed(reply.calls, self._turn.request.prompt, self._context)
+        return replace(reply, calls=tuple(map(self._mended, calls)))
 
     def _mended(self, call: ToolCall) -> ToolCall:
         context, cell = self._context, self._goal.failed_cell
         match call.name, call.arguments:
+            case "python", {"code": str(code)} if self._to_try:
+                self._checker.trial = Trial.of(code, self._to_try, self._turn.request.prompt)
+                change = {"code": self._checker.trial.code}
             case "python", {"code": str(code)}:
                 asked = "\n".join(turn.request.prompt for turn in self._turn.lineage())
                 change = {"code": mended(code, asked, context.variables, context.cwd)}
@@ -98,10 +107,13 @@ class Reviewer:
     async def after_calls(self, finished: Sequence[CallFinished], ran: bool) -> None:
         """`ran` is false if the calls were refused."""
         self._lead, last = "", finished[-1]
+        was_trying, self._to_try = self._to_try, []
         if not ran:
             return
         self._checker.observe(finished)
-        if traits(last.call.name).language == "python" and self._goal.is_about_data and self._small:
+        if was_trying and self._checker.trial:
+            await self._after_trying(self._checker.trial, last.result)
+        elif traits(last.call.name).language == "python" and self._goal.is_about_data and self._small:
             if failure := self._after_computing(last):
                 self._conclude(Reply(failure))
         elif traits(last.call.name).effect == "edits" and self._model.capabilities.tool_mode == "code":
@@ -211,6 +223,21 @@ class Reviewer:
         elif left and not self._left:
             self._lead, self._left = "finish", (context.name(left[0]),)
             self._tell(f"Now make the changes that the task needs in {self._left[0]}.")
+        elif modules := self._checker.untried_modules():
+            self._lead, self._to_try = "python", modules
+            self._tell(trial.REQUEST)
+
+    async def _after_trying(self, tried: Trial, result: ToolResult) -> None:
+        await self._take_back()  # the files that it made to try the code on
+        if not result.failed or tried.shows_a_fault(result.text):
+            self._checker.verdict, self._checker.is_due = Verdict.of(TRIED, result), False
+        if failure := self._checker.failure:
+            self._lead = "diagnose"
+            self._tell(f"{failure.report(brief=True)}\nFind the cause, and fix it.", forget=True)
+            self._emit(Notice(f"{failure}. Trying again."))
+        else:
+            self._tell("Say in a sentence what you changed.", forget=True)
+        self._begin_here()
 
     async def _try_again(self, failure: Verdict) -> bool:
         """Arrange another try, if one is left: from here while each gets further, and else afresh."""
