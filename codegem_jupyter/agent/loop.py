@@ -26,7 +26,7 @@ class Review(Protocol):
 
     is_over: bool
 
-    def mended(self, reply: Reply) -> Reply: ...
+    async def mended(self, reply: Reply) -> Reply: ...
     async def after_calls(self, finished: Sequence[CallFinished], ran: bool) -> None: ...
     async def on_answer(self, reply: Reply, *, may_retry: bool) -> None: ...
 
@@ -37,7 +37,7 @@ async def run_turn(
     repeats = RepeatWatch()
     for step in range(max_steps):
         is_last_chance = 0 < step == max_steps - 1 or repeats.is_last_chance
-        reply = review.mended(await ask_model(step, is_last_chance))
+        reply = await review.mended(await ask_model(step, is_last_chance))
         if reply.calls:
             emit(Replied(reply))
             finished, ran = [], False

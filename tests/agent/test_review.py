@@ -4,7 +4,7 @@ import json
 
 import pandas as pd
 import pytest
-from support.file_tools import code_cell, save_notebook
+from support.file_tools import code_cell, save_notebook, saved_sources
 from support.needs import need_sandbox
 from support.own_task import FIXED, TEST, write_all
 from support.script import call
@@ -332,3 +332,23 @@ def test_a_clean_runs_failure_comes_with_its_cure(ask, project, fake_openai):
     save_notebook(project / "n.ipynb", code_cell("a", source))
     ask("Fix n.ipynb, which fails on Run All.", "I cannot.", tool_mode="code")
     assert "'price'" in sent(fake_openai, 0).partition("KeyError")[2]
+
+
+def test_a_mended_cell_takes_the_place_of_the_models_own_and_gets_its_import(ask, project):
+    save_notebook(project / "n.ipynb", code_cell("a", "x = 16"))
+    wrong, right = (file(f"# %%\nroot = math.sqrt(x)\nhalf = root / {n}\n", "n.ipynb") for n in "02")
+    ask("Add a cell to n.ipynb. It must run from top to bottom.", wrong, right, "Done.", tool_mode="code")
+    assert saved_sources(project / "n.ipynb") == [
+        "x = 16",
+        "import math\nroot = math.sqrt(x)\nhalf = root / 2",
+    ]
+
+
+def test_a_function_is_moved_out_of_a_notebook_that_comes_back_without_ids(ask, project, fake_openai):
+    one = "def one():\n    return 1"
+    save_notebook(project / "n.ipynb", *map(code_cell, "abc", ["x = 1", one, "y = one()"]))
+    sources = ["x = 1", "from ones import one", "y = one()", "z = y"]
+    replies = file(f"{one}\n", "ones.py"), file("".join(f"# %%\n{it}\n" for it in sources), "n.ipynb")
+    ask("Move one out of n.ipynb to a new module ones.py.", *replies, "Done.", tool_mode="code")
+    assert "with `from ones import one`" in sent(fake_openai, 1)
+    assert saved_sources(project / "n.ipynb") == sources

@@ -10,14 +10,10 @@ from functools import reduce
 from itertools import pairwise
 from pathlib import Path
 
+from codegem_jupyter.agent.review.imports import LIBRARIES
 from codegem_jupyter.variables.kinds import is_a
 
-_IMPORTS = {
-    "np": "import numpy as np",
-    "pd": "import pandas as pd",
-    "plt": "import matplotlib.pyplot as plt",
-    "stats": "from scipy import stats",
-}
+_IMPORTS = LIBRARIES | {"stats": "from scipy import stats"}
 _SHOWS_BY_ITSELF = re.compile(r"print|display|plot|plt|sns|hist|inplace|seed|append|\.to_|\.fit")
 _MAY_FILL = re.compile(r"fill|imput|replac|substitut|\b(?:0|zeros?)\b(?!\.\d)", re.IGNORECASE)
 _OF_POPULATION = re.compile(r"population (?:standard deviation|std|variance)", re.IGNORECASE)

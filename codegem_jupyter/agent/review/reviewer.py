@@ -12,7 +12,7 @@ from codegem_jupyter.agent.review import claims, evidence, trial
 from codegem_jupyter.agent.review.checker import TRIED, Checker
 from codegem_jupyter.agent.review.checks import Verdict, gist
 from codegem_jupyter.agent.review.mending import mended
-from codegem_jupyter.agent.review.placing import completed
+from codegem_jupyter.agent.review.placing import Placer
 from codegem_jupyter.agent.review.trial import Trial
 from codegem_jupyter.events import CallFinished, Notice, Rejected, Replied
 from codegem_jupyter.messages import Lead, Reply, Request, ToolCall, ToolResult
@@ -52,6 +52,7 @@ class Reviewer:
         self._checker, self._turn, self._conversation, self._model = checker, turn, conversation, model
         self._goal, self._context, self._emit = checker.goal, checker.context, checker.emit
         self._small = model.capabilities.small
+        self._placer = Placer(turn.request.prompt, self._goal.failed_cell, self._context)
         self._lead: Lead = self._goal.lead
         self._left: tuple[str, ...] = ()
         self._to_try: list[str] = []  # the modules that the next reply is to call
@@ -80,29 +81,21 @@ class Reviewer:
         notebook = [context.notebook] if goal.failed_cell and context.notebook else []
         return tuple(dict.fromkeys(map(context.name, [*goal.to_create, *paths, *notebook])))
 
-    def mended(self, reply: Reply) -> Reply:
+    async def mended(self, reply: Reply) -> Reply:
         if not self._small:
             return reply
-        calls = completed(reply.calls, self._turn.request.prompt, self._context)
-        return replace(reply, calls=tuple(map(self._mended, calls)))
+        return replace(reply, calls=tuple(map(self._mended, await self._placer.placed(reply.calls))))
 
     def _mended(self, call: ToolCall) -> ToolCall:
-        context, cell = self._context, self._goal.failed_cell
-        match call.name, call.arguments:
-            case "python", {"code": str(code)} if self._to_try:
-                self._checker.trial = Trial.of(code, self._to_try, self._turn.request.prompt)
-                change = {"code": self._checker.trial.code}
-            case "python", {"code": str(code)}:
-                asked = "\n".join(turn.request.prompt for turn in self._turn.lineage())
-                change = {"code": mended(code, asked, context.variables, context.cwd)}
-            case "write", {"path": str(path), "content": str(text), "merge": True} if (
-                cell and "# %%" not in text
-            ):
-                is_the_failed_cell = context.resolve(path) == context.notebook
-                change = {"content": f"# %% [{cell}]\n{text}"} if is_the_failed_cell else {}
-            case _:
-                change = {}
-        return replace(call, arguments=call.arguments | change)
+        if call.name != "python" or not isinstance(code := call.arguments.get("code"), str):
+            return call
+        if self._to_try:
+            self._checker.trial = Trial.of(code, self._to_try, self._turn.request.prompt)
+            code = self._checker.trial.code
+        else:
+            asked = "\n".join(turn.request.prompt for turn in self._turn.lineage())
+            code = mended(code, asked, self._context.variables, self._context.cwd)
+        return replace(call, arguments=call.arguments | {"code": code})
 
     async def after_calls(self, finished: Sequence[CallFinished], ran: bool) -> None:
         """`ran` is false if the calls were refused."""
@@ -205,13 +198,13 @@ class Reviewer:
         failure = Verdict("The edit", math.inf, refusals) if refusals else self._checker.failure
         if not failure:
             self._begin_here()
-            self._after_progress()
+            await self._after_progress()
         elif await self._try_again(failure):
             self._emit(Notice(f"{failure}. Trying again."))
         else:
             self._conclude(Reply(await self._give_up(failure)))
 
-    def _after_progress(self) -> None:
+    async def _after_progress(self) -> None:
         """A small model stops after one file, so it is reminded of the others that the prompt names."""
         context, verdict = self._context, self._checker.verdict
         changed = context.undo.changed()
@@ -222,7 +215,8 @@ class Reviewer:
             self._tell(f"{verdict}. If nothing is left to do, say in a sentence what you changed.")
         elif left and not self._left:
             self._lead, self._left = "finish", (context.name(left[0]),)
-            self._tell(f"Now make the changes that the task needs in {self._left[0]}.")
+            moves = await self._placer.moves_left(left[0])
+            self._tell(" ".join([f"Now make the changes that the task needs in {self._left[0]}.", *moves]))
         elif modules := self._checker.untried_modules():
             self._lead, self._to_try = "python", modules
             self._tell(trial.REQUEST)
