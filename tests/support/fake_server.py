@@ -4,6 +4,7 @@ import json
 import select
 import socket
 import threading
+import time
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -32,6 +33,11 @@ def whole(body, status=200, **headers):
 def sse(*events, then="end"):
     lines = (event if isinstance(event, str) else json.dumps(event, ensure_ascii=False) for event in events)
     return Response([f"data: {line}\r\n\r\n".encode() for line in lines], then=then)
+
+
+def slowly(*events):
+    """Eight a second, as a model on a laptop writes."""
+    return Response(time.sleep(1 / 8) or chunk for chunk in sse(*events).chunks)
 
 
 def json_lines(*values, then="end"):

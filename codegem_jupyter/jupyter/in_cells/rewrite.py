@@ -9,6 +9,7 @@ from dataclasses import replace
 from difflib import SequenceMatcher
 from functools import partial
 
+from codegem_jupyter.agent import captions
 from codegem_jupyter.errors import CodeGemError
 from codegem_jupyter.events import Event, Progress, Retrying
 from codegem_jupyter.jupyter.browser import Document
@@ -190,9 +191,9 @@ class Rewriter:
 
 def _show(tell: Callable[..., None], event: Event) -> None:
     if isinstance(event, Progress):
-        tell(status=event.label + (f" {event.done / event.total:.0%}" if event.total else "…"))
+        tell(status=captions.progress(event))
     elif isinstance(event, Retrying):
-        tell(status=f"{event.reason} Trying again…")
+        tell(status=captions.retrying(event))
 
 
 def _code_of(passage: Passage, reply: str, is_broken: bool) -> str:

@@ -35,6 +35,7 @@ class CellErrors:
         self._shell = shell
         self._by_cell: dict[str | None, CellError] = {}  # newest last
         self._note(shell.last_execution_result, None)  # the extension is often loaded because of it
+        shell.events.register("pre_run_cell", self._forget_deleted)
         # IPython does not learn Colab's ids.
         shell.events.register(
             "post_run_cell", lambda result: self._note(result, identity.running_cell(shell))
@@ -55,6 +56,11 @@ class CellErrors:
                 source,
                 _locals_of(error),
             )
+
+    def _forget_deleted(self, _: object) -> None:
+        """JupyterLab and Notebook name them with the next cell that runs, also without the extension."""
+        for cell in (identity.request(self._shell).get("metadata") or {}).get("deletedCells") or ():
+            self._by_cell.pop(cell, None)
 
     def forget_all_but(self, cells: Container[str]) -> None:
         """The error of a cell that has been deleted needs no fix."""

@@ -6,7 +6,7 @@ import sys
 import pytest
 from support.chat import ChatPanel, kernel_env
 from support.fake_openai import delta
-from support.fake_server import sse, whole
+from support.fake_server import slowly, sse, whole
 from support.lab import eventually, expect
 from support.script import call, say
 
@@ -320,7 +320,7 @@ def test_nothing_that_is_typed_or_clicked_is_lost(lab, model):
     blocks = "```python\nfirst\n```\n```python\nsecond\n```\n"
     model.play(whole({"error": {"message": "The template is broken."}}, 400))
     model.play(call("edit", path="analysis.ipynb", old="df = 1", new="df = 3"))
-    model.play(sse(delta(content=f"$x^2$\n{blocks}"), then="hang"))
+    model.play(slowly(delta(content=f"$x^2$\n{blocks}"), *[delta(content="more ")] * 500))
     notebook = lab.open("df = 1\ndf_clean = 2", "1 / 0", env=kernel_env(model))
     notebook.run(0, 1)
     chat, keyboard = ChatPanel.docked(lab), lab.page.keyboard
@@ -371,3 +371,12 @@ def test_a_cell_asks_with_buttons_and_keeps_its_code_once(lab, model):
     expect(notebook.output(1)).not_to_contain_text("Allow")
     assert "Allow" not in json.dumps(notebook.cells())
     assert len(notebook.cells()[1]["outputs"]) == 1
+
+
+def test_without_the_extension_a_deleted_cells_error_needs_no_fix(plain_lab, model):
+    notebook = plain_lab.open("%load_ext codegem_jupyter", "1 / 0", "%codegem fix", env=kernel_env(model))
+    notebook.run(0, 1)
+    notebook.select(1)
+    plain_lab.command("notebook:delete-cell")
+    notebook.run(1)
+    expect(notebook.output(1)).to_contain_text("nothing to fix")
