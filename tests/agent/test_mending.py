@@ -12,6 +12,7 @@ VARIABLES = {"df": pd.DataFrame({"wait ": [1], "a": [2]}), "stats": {}}
         ("df = pd.read_csv('your_file.csv')\nprint(df)", "print(df)"),
         ("print(np.mean(df['wait']))", "import numpy as np\nprint(np.mean(df['wait ']))"),
         ("df = pd.read_csv('a.csv', na_values=['-9'])", "df = df.mask(df.isin(['-9', -9.0]))"),
+        ("read('a.csv', nrows=61)", "read('a.csv')"),
         ("df['a '] = df['a '] + 1", "df['a'] = df['a'] + 1"),
         ("df[1 <= df['a'] < 4]", "df[(1 <= df['a']) & (df['a'] < 4)]"),
         ("df.a.min()\ndf.a.max()", "print('df.a.min():', df.a.min())\nprint('df.a.max():', df.a.max())"),

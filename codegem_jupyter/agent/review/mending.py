@@ -13,8 +13,11 @@ from pathlib import Path
 from codegem_jupyter.agent.review.imports import LIBRARIES
 from codegem_jupyter.variables.kinds import is_a
 
+A_GLANCE = 20  # rows
+
 _IMPORTS = LIBRARIES | {"stats": "from scipy import stats"}
 _SHOWS_BY_ITSELF = re.compile(r"print|display|plot|plt|sns|hist|inplace|seed|append|\.to_|\.fit")
+_OF_SOME_ROWS = re.compile(r"\b(?:first|top|head|sample|nrows)\b|\d\w? (?:rows|lines)", re.IGNORECASE)
 _MAY_FILL = re.compile(r"fill|imput|replac|substitut|\b(?:0|zeros?)\b(?!\.\d)", re.IGNORECASE)
 _OF_POPULATION = re.compile(r"population (?:standard deviation|std|variance)", re.IGNORECASE)
 
@@ -32,6 +35,7 @@ def mended(code: str, prompt: str, variables: Mapping[str, object], cwd: Path) -
         tree.body = [node for node in tree.body if not _fills_a_column(node, tables)] or tree.body
     if _OF_POPULATION.search(prompt) and not re.search(r"\bsample\b", prompt, re.IGNORECASE):
         _use_population(tree)
+    _read_every_row(tree, prompt)
     if tables:
         tree = _TableSlips(tree, tables).visit(tree)
     _print_each(tree)
@@ -74,6 +78,15 @@ def _use_population(tree: ast.Module) -> None:
         match node:
             case ast.Call(ast.Attribute(attr="std" | "var"), [], []):
                 node.keywords = [ast.keyword("ddof", ast.Constant(0))]
+
+
+def _read_every_row(tree: ast.Module, prompt: str) -> None:
+    """Told how many lines a file has, it passes that as `nrows`, and the cell then drops tomorrow's rows."""
+    for node in (it for it in ast.walk(tree) if isinstance(it, ast.Call)):
+        for limit in [it for it in node.keywords if it.arg == "nrows"]:
+            count = ast.unparse(limit.value)
+            if count.isdigit() and int(count) > A_GLANCE and not _OF_SOME_ROWS.search(prompt):
+                node.keywords.remove(limit)
 
 
 class _TableSlips(ast.NodeTransformer):

@@ -20,6 +20,7 @@ from filelock import FileLock
 
 # Code and answers repeat the prompt, so a few matching tokens predict the next. A wrong draft costs time.
 DRAFT_AFTER, DRAFT_LENGTH = 3, 7
+BATCH = 128  # tokens of a prompt; only between batches does the server report progress, or hear a stop
 
 
 def main() -> None:
@@ -45,6 +46,7 @@ def start_library(order: dict[str, Any]) -> Any:
     params = xllamacpp.CommonParams()
     params.model.path, params.slot_save_path = order["path"], order["prompts"]
     params.n_ctx, params.n_parallel = order["context"], 1
+    params.n_batch = BATCH
     params.hostnames, params.port = ["127.0.0.1"], 0
     params.api_keys, params.ui = [order["key"]], False
     params.speculative.types = [xllamacpp.common_speculative_type.COMMON_SPECULATIVE_TYPE_NGRAM_SIMPLE]

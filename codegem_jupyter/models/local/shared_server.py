@@ -7,6 +7,7 @@ import asyncio
 import hashlib
 import json
 import os
+import re
 import secrets
 import socket
 import sys
@@ -81,12 +82,14 @@ class SharedServer:
             lock.release()
 
     def failure(self, what: str) -> ModelError:
-        lines = ["no message"]
+        lines = []
         with suppress(OSError):
             lines += (self.folder / "log").read_text("utf-8", "replace").splitlines()[-200:]
-        cause = next((line for line in lines if "error" in line.lower()), lines[-1])
+        cause = next((line for line in lines if "error" in line.lower()), "")
+        if not cause and lines and not re.match(r"[\d.]+ I ", lines[-1]):  # which would be routine
+            cause = lines[-1]
         return ModelError(
-            f"The embedded server {what}: {cause.strip()[:300]}. "
+            f"The embedded server {what}{f': {cause.strip()[:300]}' if cause else ''}. "
             "Check the file and the free memory; a smaller `context` needs less."
         )
 

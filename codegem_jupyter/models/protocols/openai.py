@@ -154,7 +154,7 @@ def _progress(chunk: JSONObject) -> Progress | None:
     """How far llama.cpp has read the part of the prompt that it had not cached, if that is long."""
     counts = chunk.get("prompt_progress") or {}
     done, total = (counts.get(name, 0) - counts.get("cache", 0) for name in ("processed", "total"))
-    if total < 512:
+    if total < 256:
         return None
     return Progress("Reading the prompt", done, total) if done < total else Progress("Writing")
 
