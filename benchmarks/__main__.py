@@ -10,7 +10,7 @@ from pathlib import Path
 
 import platformdirs
 
-from benchmarks import agent, agent_history, search_quality, search_scale, search_speed
+from benchmarks import agent, agent_commands, agent_history, search_quality, search_scale, search_speed
 from benchmarks.agent_fronts import staged
 from benchmarks.peers import interpreter
 from benchmarks.rows import Row
@@ -79,6 +79,8 @@ def _rows(part: str, options: argparse.Namespace) -> Iterator[Row]:
         case "fronts":
             with staged() as stage:
                 yield from agent.front_rows(stage, agent.Size())
+            for count in (30, 300):
+                yield from agent_commands.command_rows(count)
         case "index":
             yield from search_speed.words_rows(search_peers(), options.chunks)
             yield from search_speed.speed_rows(search_peers(), options.chunks)

@@ -19,14 +19,14 @@ PROMPT = "Follow the script."
 PATIENCE = 600
 
 # The panel's own path from the Send button, without a browser to draw in.
-PANEL = f"""
+OPEN_PANEL = """
 import json
 from codegem_jupyter.jupyter.state import state_of
 from codegem_jupyter.jupyter.panel.chat import Chat
 chat = state_of(get_ipython()).part(Chat)
 chat.views.append(json.dumps)
-chat.receive({{"kind": "send", "text": {PROMPT!r}}}).future.result()
 """
+PANEL = f"{OPEN_PANEL}chat.receive({{'kind': 'send', 'text': {PROMPT!r}}}).future.result()"
 
 
 @dataclass
@@ -110,14 +110,14 @@ class Stage:
 
 
 @contextmanager
-def staged() -> Iterator[Stage]:
+def staged(mode: str = "auto") -> Iterator[Stage]:
     with TemporaryDirectory() as scratch, ScriptedServer() as server:
         (project := Path(scratch, "project")).mkdir()
         (project / "pyproject.toml").touch()
         ours = {
             "MODEL": f"llamacpp/{MODEL}",
             "BASE_URL": server.url,
-            "MODE": "auto",
+            "MODE": mode,
             "HOME": f"{scratch}/data",
         }
         ours |= {"MAX_STEPS": "10000", "CONTEXT": str(CONTEXT)}

@@ -6,17 +6,19 @@ import tempfile
 from contextlib import suppress
 from typing import Any
 
-import nbformat
-from jupyter_client.kernelspec import KernelSpec
-from jupyter_client.manager import AsyncKernelManager
-from nbclient import NotebookClient
-from nbclient.exceptions import CellExecutionError, DeadKernelError
-
 from codegem_jupyter.tools.python import cures
 
 
 def main(mark: str) -> None:
     """Ends by printing `mark`, the last cell to have started, and its error if any."""
+    # Imported here, since the kernel loads this module too. jsonschema would spend a second on the first.
+    sys.modules["rfc3987_syntax"] = None  # type: ignore[assignment]
+    import nbformat
+    from jupyter_client.kernelspec import KernelSpec
+    from jupyter_client.manager import AsyncKernelManager
+    from nbclient import NotebookClient
+    from nbclient.exceptions import CellExecutionError, DeadKernelError
+
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(it) for it in json.load(sys.stdin)])
     started: list[int] = []
 
