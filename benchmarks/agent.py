@@ -63,12 +63,14 @@ def step_rows(stage: Stage, size: Size, original: Path | None = None) -> Iterato
         ("A `read` step", reads(stage, size.steps), "some words", 0, 5),
         ("A `python` step that imports pandas", imports, "DataFrame", 1, 5),
     ):
-        ours = median(step_seconds(stage, stage.terminal, calls, expected, delay)) * 1000
-        peer = (
-            original
-            and median(step_seconds(stage, partial(stage.original, original), calls, expected, delay)) * 1000
-        )
-        yield faster(work, ours, peer, "ms", times)
+        # In turns, so that a machine's slow spells hit both alike.
+        fronts = [stage.terminal, *([partial(stage.original, original)] if original else [])]
+        rounds = [
+            [median(step_seconds(stage, front, calls, expected, delay)) * 1000 for front in fronts]
+            for _ in range(1 if delay else size.repeats)
+        ]
+        ours, *peers = map(median, zip(*rounds, strict=True))
+        yield faster(work, ours, next(iter(peers), None), "ms", times)
         if calls[0][0] == "read":
             late = step_seconds(stage, stage.terminal, reads(stage, size.long_turn), expected)[
                 -size.steps // 2 :

@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import threading
 import weakref
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,6 +17,12 @@ class Saved:
         descriptor, self.path = tempfile.mkstemp(prefix=".codegem-", dir=folder)
         self.file = os.fdopen(descriptor, "rb")
         weakref.finalize(self, _remove, self.file, self.path)
+        self._reading = threading.Lock()
+
+    def read(self, start: int, size: int) -> bytes:
+        with self._reading:
+            self.file.seek(start)
+            return self.file.read(size)
 
 
 @dataclass(frozen=True)

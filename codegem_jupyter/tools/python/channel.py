@@ -9,6 +9,9 @@ from io import BufferedReader
 from typing import IO
 
 MOST_FILES = 200  # one message carries little more
+# Files to a block. Only one thread can write to each, and alone it takes four times as long as `df.copy()`.
+PARTS = 4
+MAP_FIXED = 0x10
 ALIGNMENT = 64  # for arrays
 
 
@@ -35,12 +38,30 @@ def send_files(channel: IO[bytes], files: Sequence[int]) -> None:
 
 
 def receive_files(channel: BufferedReader) -> Iterator[mmap.mmap]:
-    """What the child writes to these, it alone sees."""
     if sys.platform == "linux":
         with socket.socket(fileno=os.dup(channel.fileno())) as end:
-            for file in socket.recv_fds(end, 1, MOST_FILES)[1]:
-                yield mmap.mmap(file, 0, mmap.MAP_PRIVATE)
-                os.close(file)
+            files = socket.recv_fds(end, 1, MOST_FILES)[1]
+        yield from (_mapped(files[at : at + PARTS]) for at in range(0, len(files), PARTS))
+        for file in files:
+            os.close(file)
+
+
+def _mapped(files: Sequence[int]) -> mmap.mmap:
+    """As one stretch of memory. What this process writes there, it alone sees."""
+    if sys.platform != "linux":
+        raise OSError("only Linux has files in memory")
+    import ctypes
+
+    sizes, place = [os.fstat(file).st_size for file in files], ctypes.CDLL(None).mmap
+    place.argtypes = ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long
+    place.restype = ctypes.c_void_p
+    whole = mmap.mmap(-1, sum(sizes), mmap.MAP_PRIVATE)
+    at = ctypes.addressof(ctypes.c_char.from_buffer(whole))
+    for file, size in zip(files, sizes, strict=True):
+        if place(at, size, mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_PRIVATE | MAP_FIXED, file, 0) != at:
+            raise OSError("a copy could not be mapped")
+        at += size
+    return whole
 
 
 def receive(channel: BufferedReader, size: int) -> bytearray:

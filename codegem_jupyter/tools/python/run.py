@@ -119,7 +119,7 @@ class Call:
         # If the process has ended, its output or its exit code says why.
         with suppress(OSError), pipe:
             shared = self._cache.share(blocks)
-            send_files(pipe, [file.descriptor for file in shared.values()])
+            send_files(pipe, [file for each in shared.values() for file in each.files])
             script = replace(script, blocks=[block.sizes for block in blocks], shared=list(shared))
             unshared = (block.chunks() for at, block in enumerate(blocks) if at not in shared)
             for data in chain([pickle.dumps(script)], *unshared, pickles):

@@ -1,6 +1,7 @@
 """The calls of a turn behave as cells that run in order."""
 
 import sys
+import zlib
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -55,7 +56,7 @@ async def test_a_large_value_that_was_only_read_is_not_saved(python):
     assert [each.names for each in python.context.bindings] == [("total",)]
 
 
-MAPPED = "print(*{it.split()[4] for it in open('/proc/self/maps') if 'memfd:codegem' in it})"
+MAPPED = "print(min(it.split()[4] for it in open('/proc/self/maps') if 'memfd:codegem' in it))"
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux shares copies")
@@ -69,6 +70,16 @@ async def test_a_large_value_is_copied_again_only_once_it_has_changed(python):
     carried = await last(python, "twice = big * 2", f"assert twice.sum() == 10; {MAPPED}")
     assert carried.isdigit()
     assert await last(python, f"assert twice.flags.writeable; {MAPPED}") == carried
+
+
+async def test_arrays_of_odd_sizes_arrive_whole_across_the_files(python):
+    random = np.random.default_rng(0)
+    parts = [random.integers(255, size=size, dtype="u1") for size in (5_000_001, 3, 0, 17_000_013)]
+    python.context.variables["parts"] = parts
+    digest = "import zlib; zlib.crc32(b''.join({}))"
+    expected = str(zlib.crc32(b"".join(parts)))
+    assert await last(python, f"again = parts; {digest.format('parts')}") == expected
+    assert await last(python, digest.format("again")) == expected
 
 
 async def test_short_of_memory_a_large_value_is_streamed(python, monkeypatch):

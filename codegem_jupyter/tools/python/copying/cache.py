@@ -1,23 +1,32 @@
 """Large values are copied once in a turn, to sealed files in memory that each child maps for itself."""
 
 import ctypes
-import mmap
+import math
 import os
 import sys
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import psutil
+import xxhash
 
-from codegem_jupyter.tools.python.channel import MOST_FILES, block_size, padding, split, write_all
+from codegem_jupyter.tools.python.channel import (
+    MOST_FILES,
+    PARTS,
+    block_size,
+    padding,
+    write_all,
+)
 from codegem_jupyter.variables.bindings import Bindings
 
+IS_POSSIBLE = sys.platform == "linux" and hasattr(ctypes.CDLL(None), "memfd_create")
 CONTAINER_MEMORY = Path("/sys/fs/cgroup")
-LARGE = 2**24  # bytes
+LARGE, PAGE = 2**24, 2**16  # bytes
 # By number, since a Python that was built for old systems, as conda's is, lacks the names.
 _CLOSED_ON_EXEC_AND_SEALABLE, _ADD_SEALS, _ALL_SEALS = 3, 1033, 15
 
@@ -33,68 +42,59 @@ class Block:
     def sizes(self) -> Sequence[int]:
         return self.source.sizes if isinstance(self.source, Bindings) else [*map(len, self.buffers)]
 
-    def chunks(self) -> Iterator[bytes | memoryview]:
-        for buffer in self.buffers:
-            yield from (buffer, padding(len(buffer)))
+    def chunks(self, start: int = 0, stop: int = sys.maxsize) -> Iterator[bytes | memoryview]:
+        position, stop = 0, min(stop, block_size(self.sizes))
+        for part in (part for buffer in self.buffers for part in (buffer, padding(len(buffer)))):
+            yield part[max(start - position, 0) : max(stop - position, 0)]
+            position += len(part)
+        if isinstance(saved := self.source, Bindings):
+            for at in range(start, stop, LARGE):
+                yield saved.saved.read(saved.start + at, min(LARGE, stop - at))
+
+    def parts(self) -> list[Iterator[bytes | memoryview]]:
+        step = math.ceil(block_size(self.sizes) / PARTS / PAGE) * PAGE
+        return [self.chunks(at * step, (at + 1) * step) for at in range(PARTS)]
+
+    def key(self) -> Hashable:
+        """Any thread may have changed any variable, so only a look at every byte can tell."""
         if isinstance(self.source, Bindings):
-            file, size = self.source.saved.file, block_size(self.sizes)
-            file.seek(self.source.start)
-            yield from (file.read(min(LARGE, size - done)) for done in range(0, size, LARGE))
+            return self.source
+        with ThreadPoolExecutor(PARTS) as threads:
+            return tuple(threads.map(_digest, self.parts()))
 
 
 class Sealed:
     def __init__(self, block: Block) -> None:
-        if sys.platform != "linux":
-            raise OSError("only Linux has sealed files")
-        import fcntl
-
-        if (descriptor := ctypes.CDLL(None).memfd_create(b"codegem", _CLOSED_ON_EXEC_AND_SEALABLE)) < 0:
-            raise OSError("this system refuses files in memory")
-        with open(descriptor, "wb", buffering=0) as file:  # noqa: PTH123
-            for chunk in block.chunks():
-                write_all(file, chunk)
-            fcntl.fcntl(file, _ADD_SEALS, _ALL_SEALS)
-            self._bytes = mmap.mmap(descriptor, 0, access=mmap.ACCESS_COPY)
-            self.descriptor = os.dup(descriptor)
-        weakref.finalize(self, os.close, self.descriptor)
-        self.sizes = block.sizes
-
-    def holds(self, block: Block) -> bool:
-        """Any thread may have changed any value, so only a look at every byte can tell."""
-        if self.sizes != block.sizes:
-            return False
-        pairs = zip(split(self._bytes, self.sizes), block.buffers, strict=False)
-        starts = ((old, new, at) for old, new in pairs for at in range(0, len(new), LARGE))
-        parts = [(old[at : at + LARGE], new[at : at + LARGE]) for old, new, at in starts]
-        with ThreadPoolExecutor(4) as threads:
-            return all(threads.map(_are_equal, parts))
+        self.size, self.files = sum(block.sizes), list[int]()
+        weakref.finalize(self, _close, self.files)
+        self.files.extend(_memory_file() for _ in range(PARTS))
+        with ThreadPoolExecutor(PARTS) as threads:
+            list(threads.map(_fill, self.files, block.parts()))
 
 
 class Cache:
     def __init__(self) -> None:
-        self._files: dict[str | Bindings, Sealed] = {}
+        self._copies: dict[Hashable, Sealed] = {}
 
     @property
     def size(self) -> int:
-        return sum(sum(file.sizes) for file in list(self._files.values()))
+        return sum(copy.size for copy in list(self._copies.values()))
 
     def share(self, blocks: Sequence[Block]) -> dict[int, Sealed]:
-        """The files for those of `blocks` that get one, by position."""
-        large = {at: it for at, it in enumerate(blocks[:MOST_FILES]) if sum(it.sizes) >= LARGE}
-        known = ((it, self._files.get(it.source)) for it in large.values())
-        current = {it.source: file for it, file in known if file and file.holds(it)}
-        if len(current) < len(large):
-            self._files = current  # the others make room
-            needed = sum(sum(it.sizes) for it in large.values() if it.source not in current)
-            with suppress(OSError):
-                for block in (
-                    large.values() if 2 * needed < spare_memory() else ()
-                ):  # a child may change it all
-                    current[block.source] = current.get(block.source) or Sealed(block)
-        return {at: current[it.source] for at, it in large.items() if it.source in current}
+        """The copies of those of `blocks` that get one, by position."""
+        large = (at for at, block in enumerate(blocks) if sum(block.sizes) >= LARGE)
+        keys = {at: blocks[at].key() for at in islice(large, MOST_FILES // PARTS if IS_POSSIBLE else 0)}
+        copies = self._copies
+        if new := {key: blocks[at] for at, key in keys.items() if key not in copies}:
+            copies = self._copies = {key: copies[key] for key in keys.values() if key in copies}
+            # A child that changes all of it needs as much again.
+            if 2 * sum(sum(block.sizes) for block in new.values()) < spare_memory():
+                with suppress(OSError):
+                    copies |= {key: Sealed(block) for key, block in new.items()}
+        return {at: copies[key] for at, key in keys.items() if key in copies}
 
     def clear(self) -> None:
-        self._files = {}
+        self._copies = {}
 
 
 def spare_memory() -> int:
@@ -107,9 +107,27 @@ def spare_memory() -> int:
     return free * 3 // 4
 
 
-def _are_equal(pair: tuple[memoryview, memoryview]) -> bool:
-    """`==` takes thirty times as long."""
-    import numpy as np  # ctypes cannot give the address of read-only memory
+def _memory_file() -> int:
+    if (file := ctypes.CDLL(None).memfd_create(b"codegem", _CLOSED_ON_EXEC_AND_SEALABLE)) < 0:
+        raise OSError("this system refuses files in memory")
+    return int(file)
 
-    one, other = (ctypes.c_void_p(np.frombuffer(view, "u1").ctypes.data) for view in pair)
-    return not ctypes.CDLL(None).memcmp(one, other, ctypes.c_size_t(len(pair[0])))
+
+def _fill(file: int, chunks: Iterable[bytes | memoryview]) -> None:
+    with open(file, "wb", buffering=0, closefd=False) as stream:
+        for chunk in chunks:
+            write_all(stream, chunk)
+    if ctypes.CDLL(None).fcntl(file, _ADD_SEALS, _ALL_SEALS):
+        raise OSError("the file could not be sealed")
+
+
+def _close(files: Iterable[int]) -> None:
+    for file in files:
+        os.close(file)
+
+
+def _digest(chunks: Iterable[bytes | memoryview]) -> bytes:
+    digest = xxhash.xxh3_128()
+    for chunk in chunks:
+        digest.update(chunk)
+    return digest.digest()
