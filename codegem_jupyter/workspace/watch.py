@@ -6,8 +6,18 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from codegem_jupyter.workspace.survey import Lister, Survey
+
+if sys.platform == "linux":
+    from inotify_simple import INotify, flags
+
+    CHANGES = flags.MODIFY | flags.ATTRIB | flags.CLOSE_WRITE | flags.CREATE | flags.DELETE
+    CHANGES |= flags.MOVED_FROM | flags.MOVED_TO
+    OF_A_FOLDER, OVERFLOW = flags.ISDIR, flags.Q_OVERFLOW
+else:
+    CHANGES = OF_A_FOLDER = OVERFLOW = 0
 
 
 class Watch:
@@ -17,13 +27,8 @@ class Watch:
         self._listings: dict[str, Survey] = {}
         self._folders: dict[int, str] = {}  # by the number of their watch
         self._linked: set[int] = set()  # files with a second name, by which they can change unheard
-        self._inotify = None
+        self._inotify: Any = None
         if sys.platform == "linux":
-            from inotify_simple import INotify, flags
-
-            self._changes = flags.MODIFY | flags.ATTRIB | flags.CLOSE_WRITE | flags.CREATE | flags.DELETE
-            self._changes |= flags.MOVED_FROM | flags.MOVED_TO
-            self._of_a_folder, self._overflow = flags.ISDIR, flags.Q_OVERFLOW
             with suppress(OSError):  # a user may have only so many
                 self._inotify = INotify()
 
@@ -46,9 +51,9 @@ class Watch:
         trees = set()
         for event in events:
             self._listings.pop(folder := self._folders.get(event.wd, ""), None)
-            if event.mask & self._overflow:
+            if event.mask & OVERFLOW:
                 self._listings.clear()
-            elif event.mask & self._of_a_folder:  # another may now have its name
+            elif event.mask & OF_A_FOLDER:  # another may now have its name
                 trees.add(f"{Path(folder, event.name)}/")
         if prefixes := tuple(trees):
             self._listings = {
@@ -61,7 +66,7 @@ class Watch:
         is_watched = False
         with suppress(OSError):  # there is a limit on folders too
             if self._inotify:
-                self._folders[self._inotify.add_watch(folder, self._changes)], is_watched = folder, True
+                self._folders[self._inotify.add_watch(folder, CHANGES)], is_watched = folder, True
         found = make()
         linked = {it.st_ino for it in found.entries.values() if it.st_nlink > 1 and stat.S_ISREG(it.st_mode)}
         self._linked |= linked

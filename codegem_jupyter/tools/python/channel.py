@@ -37,13 +37,15 @@ def send_files(channel: IO[bytes], files: Sequence[int]) -> None:
             socket.send_fds(end, [b"."], files)
 
 
-def receive_files(channel: BufferedReader) -> Iterator[mmap.mmap]:
-    if sys.platform == "linux":
-        with socket.socket(fileno=os.dup(channel.fileno())) as end:
-            files = socket.recv_fds(end, 1, MOST_FILES)[1]
-        yield from (_mapped(files[at : at + PARTS]) for at in range(0, len(files), PARTS))
-        for file in files:
-            os.close(file)
+def receive_files(channel: BufferedReader) -> list[mmap.mmap]:
+    if sys.platform != "linux":
+        return []
+    with socket.socket(fileno=os.dup(channel.fileno())) as end:
+        files = socket.recv_fds(end, 1, MOST_FILES)[1]
+    blocks = [_mapped(files[at : at + PARTS]) for at in range(0, len(files), PARTS)]
+    for file in files:
+        os.close(file)
+    return blocks
 
 
 def _mapped(files: Sequence[int]) -> mmap.mmap:

@@ -33,7 +33,7 @@ def main(path: list[str], slow_imports: list[str]) -> None:
     leaving = QuickExit()
     _prepare(pipe, slow_imports)
     leaving.note_libraries()
-    files = list(receive_files(pipe))
+    files = receive_files(pipe)
     if not pipe.peek():
         return
     script: Script = pickle.load(pipe)
