@@ -69,7 +69,8 @@ async def _about(state: KernelState, cell_id: str) -> dict[str, str]:
     cell, secrets = cells[0], state.secrets()
     (text,) = view.render([cell], secrets, outputs=state.pool.settings().share_values)
     # The kernel remembers an error until the cell runs again, however it was changed meanwhile.
-    failure = state.last_error(cell_id) if any(output.get("ename") for output in cell.outputs) else None
+    has_failed = any(output.get("ename") for output in cell.outputs)
+    failure = state.last_error(cell_id) if has_failed else None
     parts = [clipped(text, LONGEST_CELL)]
     if failure and not cell.edited:
         is_quoted = f"```python\n{secrets.mask(cell.source).strip()}\n```" in failure
@@ -78,4 +79,4 @@ async def _about(state: KernelState, cell_id: str) -> dict[str, str]:
     is_near = cwd.is_relative_to(root) and notebook.is_relative_to(root)
     name = os.path.relpath(notebook, cwd) if is_near else notebook  # as the tools resolve it
     context = "\n".join([f"The user means this cell of {name}:", *parts])
-    return {"context": context, "failed_cell": cell_id if failure else ""}
+    return {"context": context, "failed_cell": cell_id if has_failed else ""}

@@ -1,6 +1,7 @@
 """The panel in real JupyterLab. The replies are scripted; the tools are real."""
 
 import json
+import re
 import sys
 
 import pytest
@@ -160,12 +161,13 @@ def test_each_notebook_has_a_panel_that_survives_reload_rename_and_restart(lab, 
 
 def test_fix_and_ask_send_the_cell(lab, model):
     model.play(call("edit", path="analysis.ipynb", old="1 / 0", new="1 / 1"), "Fixed.", "It prints.")
-    notebook = lab.open("1 / 0", "print('hello')", "missing", env=kernel_env(model))
+    notebook = lab.open("1 / 0", "print('hello')", "missing", env=kernel_env(model, mode="auto"))
     notebook.run(0, 1, 2)
     fix = notebook.cell(0).get_by_role("button", name="Fix with CodeGem")
     fix.click()
     chat = ChatPanel(lab.page)
     expect(chat.log).to_contain_text("Fixed.")
+    expect(notebook.output(0)).to_have_text(re.compile(r"1\.0$"))
     assert "ZeroDivisionError" in json.dumps(model.requests[0])
     expect(fix).to_have_count(0)
     expect(notebook.node.get_by_role("button", name="Fix with CodeGem")).to_have_count(1)
