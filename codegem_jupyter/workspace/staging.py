@@ -23,7 +23,9 @@ class Staging:
     def __init__(self, overlay: Path, began: int, context: TurnContext) -> None:
         self._began, self._context = began, context
         found = [(path, new) for path, new in _entries(overlay, context.root) if self._differs(path, new)]
-        in_use = files.held_files() | _locked_files() if found else set()
+        # The system takes as long to list its locks as a command does to start.
+        locked = _locked_files() if any(_may_be_a_database(new) for _, new in found) else set()
+        in_use = files.held_files() | locked
         self.dropped = [path for path, _ in found if _is_in_use(path, in_use)]
         self.changes = [(path, new) for path, new in found if path not in self.dropped]
         self.refusal = next(self._objections(), "")
@@ -142,6 +144,15 @@ def _put(new: Path, path: Path) -> None:
         draft.replace(path)
     if not stat.S_ISLNK(mode):
         path.chmod(mode & 0o3777 if stat.S_ISDIR(mode) else mode & 0o777)
+
+
+def _may_be_a_database(new: Path | None) -> bool:
+    """As may one that was removed or emptied."""
+    if not new or not stat.S_ISREG(_mode(new)):
+        return True
+    with suppress(OSError), new.open("rb") as file:
+        return b"\0" in (file.read(512) or b"\0")
+    return True
 
 
 def _locked_files() -> set[files.Identity]:

@@ -129,8 +129,14 @@ def _new_scratch(root: Path) -> Path:
     """Outside the project, which an overlay may not overlap. Short, since sockets are made in it."""
     candidates = (Path(tempfile.gettempdir()), Path("/var/tmp"), data_folder())
     parent = next((it for it in map(Path.resolve, candidates) if not it.is_relative_to(root)), candidates[0])
+    _remove_abandoned(parent)
+    return Path(tempfile.mkdtemp(prefix="codegem-call-", dir=parent))
+
+
+@lru_cache(maxsize=8)
+def _remove_abandoned(parent: Path) -> None:
+    """Once, since that folder may hold thousands of other things."""
     for old in parent.glob("codegem-call-*"):
         with suppress(OSError):
             if time.time() - old.lstat().st_mtime > ABANDONED_SECONDS and not old.is_symlink():
                 remove_tree(old)
-    return Path(tempfile.mkdtemp(prefix="codegem-call-", dir=parent))
