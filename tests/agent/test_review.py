@@ -191,6 +191,13 @@ def test_a_small_model_starts_afresh_with_the_cure(ask, fake_openai):
     assert ["grammar" in request for request in fake_openai.requests] == [True, True, False]
 
 
+def test_a_small_model_that_begins_anew_does_not_convert_a_column_twice(ask):
+    steps = "```python\nsales['units'] = sales['units'] * 100\nprint({})\n```".format
+    replies = steps("sales.units.max()"), "It is 3,111.", steps("sales.units.sum()"), "It is 9800."
+    turn = ask("The total of units in @sales, in hundredths?", *replies, tool_mode="code")
+    assert (list(turn.calls.result), turn.text) == (["4000", "9800"], "It is 9800.")
+
+
 def test_a_small_model_may_not_call_untested_code_correct(ask):
     turn = ask(
         "Create half.py.",

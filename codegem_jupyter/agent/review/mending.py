@@ -5,9 +5,10 @@ The code is mended before it is shown for approval, so what the user sees and ke
 
 import ast
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import reduce
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from pathlib import Path
 
 from codegem_jupyter.agent.review.imports import LIBRARIES
@@ -16,6 +17,7 @@ from codegem_jupyter.variables.kinds import is_a
 A_GLANCE = 20  # rows
 
 _IMPORTS = LIBRARIES | {"stats": "from scipy import stats"}
+_SETTING = (ast.Assign, ast.Import, ast.ImportFrom)
 _SHOWS_BY_ITSELF = re.compile(r"print|display|plot|plt|sns|hist|inplace|seed|append|\.to_|\.fit")
 _OF_SOME_ROWS = re.compile(r"\b(?:first|top|head|sample|nrows)\b|\d\w? (?:rows|lines)", re.IGNORECASE)
 _MAY_FILL = re.compile(r"fill|imput|replac|substitut|\b(?:0|zeros?)\b(?!\.\d)", re.IGNORECASE)
@@ -42,6 +44,16 @@ def mended(code: str, prompt: str, variables: Mapping[str, object], cwd: Path) -
     used = [node for node in ast.walk(tree) if isinstance(node, ast.Name | ast.alias | ast.arg)]
     imports = [line for name, line in _IMPORTS.items() if name not in variables and _lacks(name, used)]
     return "\n".join([*imports, code if ast.dump(tree) == before else ast.unparse(tree)])
+
+
+def without_repeats(code: str, ran: Sequence[str]) -> str:
+    """Asked for more, it begins anew, and would convert a column that the code which `ran` has converted."""
+    with suppress(SyntaxError, ValueError, RecursionError):
+        done, body = {ast.dump(node) for each in ran for node in ast.parse(each).body}, ast.parse(code).body
+        start = list(takewhile(lambda node: ast.dump(node) in done and type(node) in _SETTING, body))
+        if 0 < len(start) < len(body) and any(type(node) is ast.Assign for node in start):
+            return ast.unparse(ast.Module(body[len(start) :], []))
+    return code
 
 
 def _reloads_in_vain(node: ast.stmt, tables: Mapping[str, object], cwd: Path) -> bool:

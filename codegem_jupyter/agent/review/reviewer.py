@@ -11,7 +11,7 @@ from codegem_jupyter.agent.intent import SOURCE_FILES, TEXT_FILES, is_test_file
 from codegem_jupyter.agent.review import claims, evidence, trial
 from codegem_jupyter.agent.review.checker import TRIED, Checker
 from codegem_jupyter.agent.review.checks import Verdict, gist
-from codegem_jupyter.agent.review.mending import mended
+from codegem_jupyter.agent.review.mending import mended, without_repeats
 from codegem_jupyter.agent.review.placing import Placer
 from codegem_jupyter.agent.review.trial import Trial
 from codegem_jupyter.events import CallFinished, Notice, Rejected, Replied
@@ -95,6 +95,8 @@ class Reviewer:
         else:
             asked = "\n".join(turn.request.prompt for turn in self._turn.lineage())
             code = mended(code, asked, self._context.variables, self._context.cwd)
+            if self._has_sent_back:
+                code = without_repeats(code, evidence.as_cells(self._turn))
         return replace(call, arguments=call.arguments | {"code": code})
 
     async def after_calls(self, finished: Sequence[CallFinished], ran: bool) -> None:
