@@ -129,3 +129,11 @@ def test_a_notebooks_diff_names_its_cells_and_shows_no_ids():
     html = markup.diff(diffs.unified("a.ipynb", before, f"{before}y = 1\n# %% [two]\nz = 2\n"))
     assert [it["data-cell"] for _, it in Elements(html).found if "data-cell" in it] == ["one", "two"]
     assert not any(it in html for it in ("# %%", "@@"))
+
+
+def test_a_cell_that_an_answer_names_by_its_id_is_named_as_people_see_it():
+    shown = markup.markdown("I changed the cell [2bf5a811], not cell [3] or `cell [2bf5a811]`.")
+    assert (
+        shown
+        == f"<p>I changed {markup.cell('2bf5a811')}, not cell [3] or <code>cell [2bf5a811]</code>.</p>\n"
+    )

@@ -35,6 +35,7 @@ _COLOURS |= dict.fromkeys((Token.Keyword, Token.Operator.Word), VIOLET)
 _COLOURS |= dict.fromkeys((Token.String, Token.Generic.Inserted), GREEN)
 _COLOURS |= {getattr(Token.Name, it): BLUE for it in ("Builtin", "Function", "Class", "Decorator", "Tag")}
 _DIFF_STYLES = {"+": "background-color:rgba(46,160,67,0.2)", "-": "background-color:rgba(248,81,73,0.2)"}
+_CELL_BY_ID = re.compile(r"\b(?:[Tt]he )?[Cc]ell \[([\da-f]{8}(?:-[\da-f-]{27})?)\]")
 _CELL_HEADER = re.compile(r"(@@ .* @@ |[ +-])# %% (?:\[\w+\] )?\[([\w-]+)\]")
 
 
@@ -152,9 +153,13 @@ def _parser() -> "MarkdownIt":
     def fence(_renderer: Any, tokens: Any, at: int, *_: Any) -> str:
         return code(tokens[at].content, (tokens[at].info.split() or ["text"])[0], scrolls=False)
 
+    def prose(_renderer: Any, tokens: Any, at: int, *_: Any) -> str:
+        return _CELL_BY_ID.sub(lambda found: cell(found[1]), html.escape(tokens[at].content, quote=False))
+
     # An image would be fetched without a click, and its address could carry data away.
     parser = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable("image")
     maths.teach(parser)
+    parser.add_render_rule("text", prose)
     parser.add_render_rule("fence", fence)
     parser.add_render_rule("code_block", fence)
     return parser
