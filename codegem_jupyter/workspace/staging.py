@@ -23,9 +23,10 @@ class Staging:
     def __init__(self, overlay: Path, began: int, context: TurnContext) -> None:
         self._began, self._context = began, context
         found = [(path, new) for path, new in _entries(overlay, context.root) if self._differs(path, new)]
+        in_use = files.held_files() if found else set()
         # The system takes as long to list its locks as a command does to start.
-        locked = _locked_files() if any(_may_be_a_database(new) for _, new in found) else set()
-        in_use = files.held_files() | locked
+        if any(_may_touch_a_database(path, new, in_use) for path, new in found):
+            in_use |= _locked_files()
         self.dropped = [path for path, _ in found if _is_in_use(path, in_use)]
         self.changes = [(path, new) for path, new in found if path not in self.dropped]
         self.refusal = next(self._objections(), "")
@@ -146,13 +147,19 @@ def _put(new: Path, path: Path) -> None:
         path.chmod(mode & 0o3777 if stat.S_ISDIR(mode) else mode & 0o777)
 
 
-def _may_be_a_database(new: Path | None) -> bool:
-    """As may one that was removed or emptied."""
-    if not new or not stat.S_ISREG(_mode(new)):
+def _may_touch_a_database(path: Path, new: Path | None, held: set[files.Identity]) -> bool:
+    """Only text that takes the place of text, or of nothing, does not."""
+    if path.name.endswith(JOURNALS) or not new or not _is_text(new):
         return True
-    with suppress(OSError), new.open("rb") as file:
-        return b"\0" in (file.read(512) or b"\0")
-    return True
+    # Opening a file that the kernel holds would release its locks.
+    return bool(_mode(path)) and (files.identity(path.lstat()) in held or not _is_text(path))
+
+
+def _is_text(path: Path) -> bool:
+    if stat.S_ISREG(_mode(path)):
+        with suppress(OSError), path.open("rb") as file:
+            return b"\0" not in (file.read(512) or b"\0")
+    return False
 
 
 def _locked_files() -> set[files.Identity]:

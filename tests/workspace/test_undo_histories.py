@@ -10,6 +10,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
+from support.needs import need_sandbox
 from support.own_task import write_all
 from support.script import call, say
 
@@ -171,3 +172,17 @@ def test_no_history_loses_a_line(project, fake_openai, seed):
                                 "".join(texts(project).values()).split("\n")
                             )
             assert mine <= set("".join(texts(project).values()).split("\n"))
+
+
+def test_a_database_that_another_program_has_locked_is_not_replaced_by_text(project, recording):
+    need_sandbox()
+    holding = "import sqlite3; db = sqlite3.connect('wh.db', isolation_level=None); "
+    holding += "db.executescript('CREATE TABLE t (n); BEGIN EXCLUSIVE'); print(flush=True); input()"
+    with subprocess.Popen(
+        [sys.executable, "-c", holding], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as other:
+        other.stdout.readline()
+        with Agent(recording({"Go": [call("bash", command="echo text > wh.db"), "Ok"]})) as agent:
+            assert "wh.db is in use" in agent.run("Go").calls.result[0]
+        other.communicate(b"\n")
+    assert (project / "wh.db").read_bytes().startswith(b"SQLite")
