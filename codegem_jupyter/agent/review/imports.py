@@ -30,8 +30,9 @@ def with_imports(code: str, around: str, modules: Mapping[str, str]) -> str:
     """`around` is the rest of its file or notebook, and `modules` are the project's, by file."""
     with suppress(SyntaxError, ValueError, RecursionError), warnings.catch_warnings(action="ignore"):
         around = re.sub(r"(?m)^[%!].*", "", around)  # IPython's own lines
-        missing = (name for name in unknown_names(code) if name in unknown_names(f"{around}\n{name}"))
-        if added := "".join(f"{line}\n" for name in missing if (line := _import_of(name, modules))):
+        known = {name: line for name in unknown_names(code) if (line := _import_of(name, modules))}
+        missing = unknown_names("\n".join([around, *known])) if known else []
+        if added := "".join(f"{line}\n" for name, line in known.items() if name in missing):
             first, lines = ast.parse(code), code.splitlines(keepends=True)
             at = first.body[0].end_lineno if ast.get_docstring(first) else 0
             return "".join([*lines[:at], added, "\n\n" * bool(defined_in(code)), *lines[at:]])

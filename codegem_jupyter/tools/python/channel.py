@@ -77,6 +77,11 @@ def padding(size: int) -> bytes:
     return bytes(-size % ALIGNMENT)
 
 
+def padded(buffers: Sequence[memoryview]) -> Iterator[bytes | memoryview]:
+    for buffer in buffers:
+        yield from (buffer, padding(len(buffer)))
+
+
 def block_size(sizes: Sequence[int]) -> int:
     return sum(size + len(padding(size)) for size in sizes)
 

@@ -15,13 +15,7 @@ from pathlib import Path
 import psutil
 import xxhash
 
-from codegem_jupyter.tools.python.channel import (
-    MOST_FILES,
-    PARTS,
-    block_size,
-    padding,
-    write_all,
-)
+from codegem_jupyter.tools.python.channel import MOST_FILES, PARTS, block_size, padded, write_all
 from codegem_jupyter.variables.bindings import Bindings
 
 IS_POSSIBLE = sys.platform == "linux" and hasattr(ctypes.CDLL(None), "memfd_create")
@@ -44,7 +38,7 @@ class Block:
 
     def chunks(self, start: int = 0, stop: int = sys.maxsize) -> Iterator[bytes | memoryview]:
         position, stop = 0, min(stop, block_size(self.sizes))
-        for part in (part for buffer in self.buffers for part in (buffer, padding(len(buffer)))):
+        for part in padded(self.buffers):
             yield part[max(start - position, 0) : max(stop - position, 0)]
             position += len(part)
         if isinstance(saved := self.source, Bindings):

@@ -8,7 +8,7 @@ from contextlib import suppress
 from types import FunctionType
 from typing import IO, Any
 
-from codegem_jupyter.tools.python.channel import padding
+from codegem_jupyter.tools.python.channel import padded, padding
 from codegem_jupyter.variables.bindings import Bindings
 from codegem_jupyter.variables.kinds import is_a
 
@@ -58,7 +58,7 @@ def save(
             buffers = [buffer.raw() for buffer in _dump(group, file)]
             sizes = [file.tell() - start, *map(len, buffers)]
             file.write(padding(sizes[0]))
-            file.writelines(part for buffer in buffers for part in (buffer, padding(len(buffer))))
+            file.writelines(padded(buffers))
             yield {"names": names, "start": start, "sizes": sizes, "large": group is not small}
     file.flush()
 
